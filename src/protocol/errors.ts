@@ -1,0 +1,60 @@
+import * as z from "zod";
+
+const STATUS_OF_CODE = {
+  invalid_request: 400,
+  unauthorized: 401,
+  forbidden: 403,
+  not_found: 404,
+  conflict: 409,
+  too_large: 413,
+  limit_reached: 429,
+  internal: 500,
+  not_configured: 503,
+  overloaded: 503,
+  unavailable: 503,
+} as const;
+
+export type ErrorCode = keyof typeof STATUS_OF_CODE;
+
+export const problem = z.object({ code: z.string(), message: z.string() });
+export const errorAnswer = z.object({ error: problem }).meta({ id: "Error" });
+
+export interface Problem {
+  code: ErrorCode;
+  message: string;
+}
+
+/** A request that labq refuses, with words meant for whoever sent it. */
+export class ApiError extends Error {
+  readonly code: ErrorCode;
+
+  constructor(code: ErrorCode, message: string) {
+    super(message);
+    this.code = code;
+  }
+
+  get status(): (typeof STATUS_OF_CODE)[ErrorCode] {
+    return STATUS_OF_CODE[this.code];
+  }
+
+  get problem(): Problem {
+    return { code: this.code, message: this.message };
+  }
+}
+
+/** A value or a refusal, as plain data. RPC would strip a thrown error of its code. */
+export type Outcome<T> = { value: T } | { error: Problem };
+
+export function outcomeOf<T>(work: () => T): Outcome<T> {
+  try {
+    return { value: work() };
+  } catch (error) {
+    if (error instanceof ApiError) return { error: error.problem };
+    throw error;
+  }
+}
+
+export function unwrap<T>(outcome: Outcome<T>): T {
+  if ("error" in outcome) throw new ApiError(outcome.error.code, outcome.error.message);
+  return outcome.value;
+}

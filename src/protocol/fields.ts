@@ -1,0 +1,41 @@
+import * as z from "zod";
+import { DURATION_SECONDS_MAX, LABELS_MAX, NAME_LENGTH_MAX } from "./limits.ts";
+
+/** Names a person, queue, job set, worker or pool. Safe in a URL path and as a folder's name. */
+export const name = z
+  .string()
+  .max(NAME_LENGTH_MAX)
+  .regex(/^[\p{L}\p{N}][\p{L}\p{M}\p{N}_.@-]*$/u, "must start with a letter or digit, and hold only those and _ . @ -");
+
+/** Text that can become an argument or a variable unchanged. */
+export const processText = z
+  .string()
+  .refine((text) => !text.includes("\0") && text.isWellFormed(), "must not hold a NUL or half a surrogate pair");
+
+/** `10` and `true` stand for "10" and "true". */
+export const scalarText = z
+  .union([processText, z.number(), z.boolean()], "must be text, a number or a boolean")
+  .transform(String);
+
+export function boundedRecord<Value extends z.ZodType>(key: z.ZodString, value: Value, entriesMax: number) {
+  return z
+    .record(key, value)
+    .refine((record) => Object.keys(record).length <= entriesMax, `must have at most ${entriesMax} entries`);
+}
+
+export const labels = boundedRecord(
+  z.string().min(1).max(128),
+  scalarText.refine((text) => text.length <= 256, "must have at most 256 characters"),
+  LABELS_MAX,
+);
+
+export const variableName = z.string().regex(/^[A-Za-z_]\w*$/, "must be a variable name, such as BATCH_SIZE");
+export const jobId = z.int().positive();
+export const durationSeconds = z.number().positive().max(DURATION_SECONDS_MAX);
+export const timestamp = z.iso.datetime();
+export const backend = z.enum(["nvidia", "amd", "metal"]);
+export const reason = z.object({ code: z.string().max(64), message: z.string().max(1000) }).meta({ id: "Reason" });
+
+export type Backend = z.infer<typeof backend>;
+export type Reason = z.infer<typeof reason>;
+export type Labels = Record<string, string>;

@@ -1,0 +1,41 @@
+// How quantities read in reasons and in the terminal.
+import { MIB_PER_GB } from "./limits.ts";
+
+export function formatNumber(value: number, decimals = 2): string {
+  return `${Number(value.toFixed(decimals))}`;
+}
+
+export function plural(count: number, noun: string): string {
+  return `${formatNumber(count, 3)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function formatMemory(mebibytes: number): string {
+  return mebibytes < MIB_PER_GB ? `${Math.round(mebibytes)} MB` : `${formatNumber(mebibytes / MIB_PER_GB)} GB`;
+}
+
+/** The two largest units, as in `3d4h` or `5m30s`. */
+export function formatDuration(seconds: number): string {
+  if (seconds < 60) return `${formatNumber(seconds, seconds < 10 ? 1 : 0)}s`;
+  const whole = Math.round(seconds);
+  const parts = [
+    [Math.floor(whole / 86_400), "d"],
+    [Math.floor(whole / 3600) % 24, "h"],
+    [Math.floor(whole / 60) % 60, "m"],
+    [whole % 60, "s"],
+  ] as const;
+  const first = parts.findIndex(([count]) => count > 0);
+  return parts
+    .slice(first, first + 2)
+    .filter(([count]) => count > 0)
+    .map((part) => part.join(""))
+    .join("");
+}
+
+export function formatList(items: string[], shownMax = 3): string {
+  const shown = items.slice(0, shownMax).join(", ");
+  return items.length > shownMax ? `${shown} and ${items.length - shownMax} more` : shown;
+}
+
+export function isoTime(timeMs: number): string {
+  return new Date(timeMs).toISOString();
+}

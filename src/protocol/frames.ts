@@ -1,0 +1,143 @@
+// What an agent and the Scheduler say to each other. Unknown fields and frames are ignored,
+// because the two are upgraded months apart.
+import * as z from "zod";
+import { jobId, reason } from "./fields.ts";
+import { gpuUsage } from "./job.ts";
+import { CARDS_PER_WORKER_MAX, INLINE_LOG_BYTES_MAX, SOCKET_MESSAGE_BYTES_MAX } from "./limits.ts";
+import { describeFlaw, findFlaw } from "./validate.ts";
+import { cardReading, condition, inventory } from "./worker.ts";
+
+export const PROTOCOL_VERSION = 1;
+
+/** Answered by the runtime, without waking the object. */
+export const PING = "ping";
+export const PONG = "pong";
+export const PING_INTERVAL_MS = 15_000;
+
+export const CLOSE = {
+  done: 1000,
+  /** Dial again. */
+  retry: 4000,
+  endOfLog: 4200,
+  badMessage: 4400,
+  revoked: 4401,
+  /** Another machine is connected with this credential. */
+  duplicate: 4409,
+} as const;
+
+export const randomId = z.string().regex(/^[\w-]{1,64}$/);
+
+/** Names an attempt. The nonce tells it from one with the same number that a database restore forgot. */
+export const attemptRef = z.object({ jobId, attempt: z.int().positive(), nonce: randomId });
+export type AttemptRef = z.infer<typeof attemptRef>;
+
+export function keyOf({ jobId, attempt, nonce }: AttemptRef): string {
+  return `${jobId}-${attempt}-${nonce}`;
+}
+
+function frame<Type extends string, Fields extends z.ZodRawShape>(type: Type, fields: Fields) {
+  return z.object({ type: z.literal(type), ...fields });
+}
+
+/** Sent until acknowledged. `seq` rises with each, so an older report never overwrites a newer one. */
+function report<Type extends string, Fields extends z.ZodRawShape>(type: Type, fields: Fields) {
+  return frame(type, { seq: z.int(), ...fields });
+}
+
+export const exit = z.object({
+  exitCode: z.int().nullable(),
+  /** Why it did not end by itself. */
+  failure: reason.nullable(),
+  /** A short log, whole. */
+  log: z
+    .base64()
+    .max(Math.ceil(INLINE_LOG_BYTES_MAX / 3) * 4)
+    .optional(),
+  usage: gpuUsage.optional(),
+});
+
+const agentFrame = z.discriminatedUnion("type", [
+  frame("hello", {
+    journalId: randomId,
+    bootId: z.string().max(100),
+    version: z.string().max(64),
+    inventory,
+    condition,
+    attempts: z.array(z.object({ ref: attemptRef, hasExited: z.boolean() })).max(20_000),
+  }),
+  frame("accept", { nonce: randomId, masterPort: z.int().min(1).max(65_535).optional() }),
+  frame("decline", { nonce: randomId, message: z.string().max(500) }),
+  frame("readings", { requestId: randomId, cards: z.array(cardReading).max(CARDS_PER_WORKER_MAX) }),
+  report("condition", { condition }),
+  report("started", { ref: attemptRef }),
+  report("usage", { ref: attemptRef, usage: gpuUsage }),
+  report("exited", { ref: attemptRef, exit }),
+  report("logStored", { ref: attemptRef }),
+]);
+
+/** All that a worker needs to run its rank of an attempt. */
+export const order = z.object({
+  ref: attemptRef,
+  owner: z.string(),
+  command: z.union([z.string(), z.array(z.string())]),
+  env: z.record(z.string(), z.string()),
+  gpus: z.array(z.string()),
+  vramMiB: z.number().nullable(),
+  timeLimitSeconds: z.number().nullable(),
+  graceSeconds: z.number(),
+  leaseSeconds: z.number().nullable(),
+  gang: z.object({ rank: z.int(), nodes: z.int(), masterAddress: z.string(), masterPort: z.int() }).nullable(),
+});
+
+const schedulerFrame = z.discriminatedUnion("type", [
+  /** `abandoned` are attempts that the scheduler has given up. The worker stops them before it takes more. */
+  frame("welcome", { abandoned: z.array(attemptRef) }),
+  frame("offer", { nonce: randomId, jobId, needsMasterPort: z.boolean() }),
+  frame("start", { order }),
+  frame("stop", { ref: attemptRef }),
+  frame("ack", { seq: z.int() }),
+  /** Asks for a `condition` report. */
+  frame("probe", {}),
+  frame("sample", { requestId: randomId }),
+  frame("serveLog", { ref: attemptRef, ticket: z.string() }),
+]);
+
+export type Order = z.infer<typeof order>;
+export type Exit = z.infer<typeof exit>;
+export type AgentFrame = z.infer<typeof agentFrame>;
+export type SchedulerFrame = z.infer<typeof schedulerFrame>;
+export type Report = Extract<AgentFrame, { seq: number }>;
+export type FrameOf<Type> = Extract<AgentFrame | SchedulerFrame, { type: Type }>;
+
+export class BadMessage extends Error {}
+
+const envelope = z.object({ protocol: z.int().positive(), frames: z.array(z.looseObject({ type: z.string() })) });
+
+export function encodeFrames(frames: (AgentFrame | SchedulerFrame)[]): string {
+  return JSON.stringify({ protocol: PROTOCOL_VERSION, frames });
+}
+
+export function decodeAgentFrames(message: string): AgentFrame[] {
+  if (message.length > SOCKET_MESSAGE_BYTES_MAX) throw new BadMessage("the message is too large");
+  return knownFrames(message, agentFrame.options).map((each) => check(agentFrame, each));
+}
+
+export function decodeSchedulerFrames(message: string): SchedulerFrame[] {
+  return knownFrames(message, schedulerFrame.options).map((each) => check(schedulerFrame, each));
+}
+
+function knownFrames(message: string, known: readonly { shape: { type: { value: string } } }[]): unknown[] {
+  let json: unknown;
+  try {
+    json = JSON.parse(message);
+  } catch {
+    throw new BadMessage("the message is not JSON");
+  }
+  return check(envelope, json).frames.filter(({ type }) => known.some(({ shape }) => shape.type.value === type));
+}
+
+function check<Schema extends z.ZodType>(schema: Schema, input: unknown): z.output<Schema> {
+  const result = schema.safeParse(input);
+  if (!result.success) throw new BadMessage(describeFlaw(findFlaw(result.error), "the message"));
+  return result.data;
+}

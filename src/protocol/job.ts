@@ -1,0 +1,77 @@
+import * as z from "zod";
+import { jobId, reason, timestamp } from "./fields.ts";
+import { jobSpec } from "./job-spec.ts";
+
+export const LIVE_STATES = ["starting", "running", "unreachable", "stopping"] as const;
+export const ENDED_STATES = ["succeeded", "failed", "cancelled"] as const;
+export const JOB_STATES = ["queued", ...LIVE_STATES, ...ENDED_STATES] as const;
+
+export const jobState = z.enum(JOB_STATES).meta({ id: "JobState" });
+export type JobState = z.infer<typeof jobState>;
+export type EndedState = (typeof ENDED_STATES)[number];
+
+export function hasEnded(state: JobState): state is EndedState {
+  return ENDED_STATES.some((ended) => ended === state);
+}
+
+export function isLive(state: JobState): boolean {
+  return LIVE_STATES.some((live) => live === state);
+}
+
+export const USAGE_POINTS_MAX = 120;
+const amount = z.number().min(0).max(1e12);
+
+/** What a job did with its GPUs. Memory is that of its fullest card. */
+export const gpuUsage = z
+  .object({
+    peakVramMiB: amount,
+    meanVramMiB: amount,
+    peakUtilizationPercent: amount.nullable(),
+    meanUtilizationPercent: amount.nullable(),
+    series: z
+      .array(z.tuple([amount, amount, amount.nullable()]))
+      .max(USAGE_POINTS_MAX)
+      .describe("Points of [seconds since the start, MiB, percent]"),
+    warnings: z.array(reason).max(4),
+  })
+  .meta({ id: "GpuUsage" });
+
+const logState = z.enum(["pending", "complete", "partial", "expired"]);
+
+const placementView = z.object({
+  worker: z.string(),
+  rank: z.int(),
+  gpus: z.array(z.string()),
+  state: jobState,
+  exitCode: z.int().nullable(),
+});
+
+export const attemptView = z
+  .object({
+    attempt: z.int(),
+    exitCode: z.int().nullable(),
+    reason: reason.nullable(),
+    placements: z.array(placementView),
+    usage: gpuUsage.partial(),
+    logState,
+    startedAt: timestamp.nullable(),
+    finishedAt: timestamp.nullable(),
+  })
+  .meta({ id: "Attempt" });
+
+export const jobView = z
+  .object({
+    id: jobId,
+    state: jobState,
+    spec: jobSpec,
+    owner: z.string(),
+    ...attemptView.shape,
+    outputsState: logState,
+    submittedAt: timestamp,
+  })
+  .meta({ id: "Job" });
+
+export type GpuUsage = z.infer<typeof gpuUsage>;
+export type LogState = z.infer<typeof logState>;
+export type AttemptView = z.infer<typeof attemptView>;
+export type JobView = z.infer<typeof jobView>;

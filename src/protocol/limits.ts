@@ -1,0 +1,31 @@
+export const KIB = 1024;
+export const MIB = 1024 * KIB;
+export const MIB_PER_GB = 1024;
+
+export const NAME_LENGTH_MAX = 64;
+export const LABELS_MAX = 32;
+export const VARIABLES_MAX = 256;
+export const DEPENDENCIES_MAX = 1000;
+export const NODES_MAX = 64;
+export const CARDS_PER_WORKER_MAX = 128;
+export const RETRIES_MAX = 100;
+export const DURATION_SECONDS_MAX = 366 * 24 * 3600;
+
+/** Linux refuses a single argument of 128 KiB or more. */
+export const SPEC_BYTES_MAX = 120 * KIB;
+export const REQUEST_BYTES_MAX = 256 * KIB;
+export const BATCH_BYTES_MAX = 8 * MIB;
+export const BATCH_JOBS_MAX = 1000;
+export const PAGE_ITEMS_MAX = 1000;
+export const SOCKET_MESSAGE_BYTES_MAX = 2 * MIB;
+
+export const QUEUES_MAX = 1000;
+export const SHAPES_PER_QUEUE_MAX = 1000;
+export const WORKERS_MAX = 10_000;
+
+export const INLINE_LOG_BYTES_MAX = 4 * KIB;
+export const LOG_PAGE_BYTES_MAX = MIB;
+/** Head and tail together stay under the 100 MB that one request to Cloudflare may carry. */
+export const LOG_HEAD_BYTES = 64 * MIB;
+export const LOG_TAIL_BYTES = 16 * MIB;
+export const LOG_UPLOAD_BYTES_MAX = LOG_HEAD_BYTES + LOG_TAIL_BYTES + 4 * MIB;

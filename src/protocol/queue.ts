@@ -1,0 +1,73 @@
+import * as z from "zod";
+import { durationSeconds, jobId, name, reason, timestamp } from "./fields.ts";
+import { jobState } from "./job.ts";
+import { closedObject } from "./validate.ts";
+
+const queueSettings = z.object({
+  weight: z.number().min(1e-6).max(1e6).describe("Twice the weight is twice the share"),
+  maxGpus: z.number().min(0).nullable(),
+  members: z.array(name).max(1000),
+  defaultTimeLimitSeconds: durationSeconds.nullable(),
+  maxTimeLimitSeconds: durationSeconds.nullable(),
+});
+
+/** A field left out keeps its value; null lifts a limit. */
+export const queueChange = closedObject(queueSettings.partial().shape);
+
+const counts = z.record(jobState, z.int());
+
+export const queueView = z
+  .object({
+    name: z.string(),
+    ...queueSettings.shape,
+    counts,
+    gpus: z.number().describe("Cards held now; a share counts as its fraction"),
+    share: z.number().describe("The largest fraction it holds of the lab's GPUs, CPUs or memory"),
+    fairShare: z.number().describe("Its weight over that of all queues with work"),
+  })
+  .meta({ id: "Queue" });
+
+export const jobSetView = z
+  .object({
+    queue: z.string(),
+    name: z.string(),
+    owners: z.array(z.string()),
+    counts,
+    lastSeq: z.int().describe("The counts are those after this event"),
+    lastJobId: jobId,
+    submittedAt: timestamp,
+  })
+  .meta({ id: "JobSet" });
+
+const jobSetEvent = z
+  .object({ seq: z.int(), jobId, attempt: z.int(), state: jobState, reason: reason.nullable(), at: timestamp })
+  .meta({ id: "JobSetEvent" });
+
+export const eventPage = z.object({ events: z.array(jobSetEvent), counts, lastSeq: z.int() });
+
+export const usageRow = z.object({ owner: z.string(), queue: z.string(), gpuHours: z.number(), cpuHours: z.number() });
+
+export const stats = z.object({
+  queueDepth: z.record(z.string(), z.int()).describe("Waiting jobs by slot pool"),
+  jobs: counts,
+  workers: z.record(z.string(), z.int()).describe("Workers by state"),
+  gpus: z.object({ total: z.int(), allocated: z.number() }),
+});
+
+export const clusterSettings = z.object({
+  usageHalfLifeSeconds: durationSeconds.describe("How fast past usage is forgiven"),
+});
+
+export type QueueSettings = z.infer<typeof queueSettings>;
+export type Counts = z.infer<typeof counts>;
+export type QueueView = z.infer<typeof queueView>;
+export type JobSetView = z.infer<typeof jobSetView>;
+export type JobSetEvent = z.infer<typeof jobSetEvent>;
+export type EventPage = z.infer<typeof eventPage>;
+export type UsageRow = z.infer<typeof usageRow>;
+export type Stats = z.infer<typeof stats>;
+export type ClusterSettings = z.infer<typeof clusterSettings>;
+
+export function emptyCounts(): Counts {
+  return { queued: 0, starting: 0, running: 0, unreachable: 0, stopping: 0, succeeded: 0, failed: 0, cancelled: 0 };
+}

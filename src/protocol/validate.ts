@@ -1,0 +1,56 @@
+import { closest, distance } from "fastest-levenshtein";
+import * as z from "zod";
+import { ApiError } from "./errors.ts";
+
+export interface Flaw {
+  path: PropertyKey[];
+  message: string;
+}
+
+/** An object that refuses unknown fields and suggests the nearest known one. */
+export function closedObject<Fields extends z.ZodRawShape>(fields: Fields, unsupported: string[] = []) {
+  return z.strictObject(fields, {
+    error: (issue) => {
+      if (issue.code !== "unrecognized_keys") return "must be a JSON object";
+      const name = (issue.keys[0] ?? "").slice(0, 64);
+      if (unsupported.includes(name)) return "is not supported by this version of labq";
+      const nearest = nearestName(name, Object.keys(fields));
+      return nearest ? `is not a known field; did you mean "${nearest}"?` : "is not a known field";
+    },
+  });
+}
+
+function nearestName(name: string, known: string[]): string | undefined {
+  const typed = foldName(name);
+  const folded = known.map(foldName);
+  const nearest = closest(typed, folded);
+  const isTypo = nearest !== undefined && distance(typed, nearest) <= Math.max(1, typed.length / 3);
+  // A unit left off, as in `memory` for `memoryGb`, is many edits away yet the likeliest meaning.
+  return known[isTypo ? folded.indexOf(nearest) : folded.findIndex((each) => each.startsWith(typed))];
+}
+
+/** Makes `min_vram_gb`, `min-vram-gb` and `MinVramGB` compare equal. */
+export function foldName(name: string): string {
+  return name.toLowerCase().replace(/[-_ ]/g, "");
+}
+
+export function findFlaw(error: z.ZodError): Flaw {
+  // A misspelt field is the cause of any "is required" beside it.
+  const issue = error.issues.find(({ code }) => code === "unrecognized_keys") ?? error.issues[0];
+  if (!issue) return { path: [], message: error.message };
+  if (issue.code === "unrecognized_keys") {
+    return { path: [...issue.path, ...issue.keys.slice(0, 1)], message: issue.message };
+  }
+  const cause = issue.code === "invalid_key" ? issue.issues[0] : issue;
+  return { path: issue.path, message: cause?.message ?? issue.message };
+}
+
+export function describeFlaw({ path, message }: Flaw, whole = "the request"): string {
+  return `${z.core.toDotPath(path).slice(0, 200) || whole}: ${message}`;
+}
+
+export function validate<Schema extends z.ZodType>(schema: Schema, input: unknown): z.output<Schema> {
+  const result = schema.safeParse(input);
+  if (!result.success) throw new ApiError("invalid_request", describeFlaw(findFlaw(result.error)));
+  return result.data;
+}

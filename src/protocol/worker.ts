@@ -1,0 +1,97 @@
+import * as z from "zod";
+import { backend, boundedRecord, jobId, labels, name, timestamp } from "./fields.ts";
+import { CARDS_PER_WORKER_MAX } from "./limits.ts";
+
+const mebibytes = z.number().min(0).max(1e9);
+const cardId = z.string().min(1).max(100);
+const explanation = z.string().max(500);
+
+export const card = z.object({
+  id: cardId,
+  backend,
+  model: z.string().max(100),
+  memoryMiB: mebibytes.positive().describe("The total that the card reports"),
+  usableMiB: mebibytes.describe("The total, less what the driver keeps"),
+  sizeGb: z.number().positive().describe("The size it was sold with"),
+  /** A MIG slice. It cannot be one of several cards in a job. */
+  isSlice: z.boolean().optional(),
+  /** Its memory is the machine's, so what a job takes of one is gone from the other. */
+  isUnified: z.boolean().optional(),
+  /** Memory held by processes that are no running job's. */
+  foreignMiB: mebibytes.optional(),
+  /** Why no job may have the whole card now. */
+  occupied: explanation.optional(),
+  /** Why no job may have any of it now. */
+  withheld: explanation.optional(),
+});
+
+/** What a machine has. It changes only when the agent restarts. */
+export const inventory = z.object({
+  cpus: z.number().positive().max(100_000),
+  memoryMiB: mebibytes,
+  slots: boundedRecord(name, z.int().min(0).max(10_000), 32),
+  labels,
+  /** The worker takes only jobs whose `workerLabels` name this label. */
+  dedicatedTo: z.string().max(128).optional(),
+  address: z.string().max(255).nullable(),
+  site: z.string().min(1).max(128).optional(),
+  subnet: z.string().max(64).optional(),
+  hasSharedDir: z.boolean(),
+});
+
+/** What can change while the agent runs, and bears on placement. */
+export const condition = z.object({
+  /** Why the worker takes no job now. */
+  declining: explanation.nullable(),
+  /** Why the worker takes no GPU job now. */
+  gpuFault: explanation.nullable(),
+  cards: z
+    .array(card)
+    .max(CARDS_PER_WORKER_MAX)
+    .refine((cards) => new Set(cards.map(({ id }) => id)).size === cards.length, "must have distinct ids"),
+});
+
+export const cardReading = z.object({
+  id: cardId,
+  usedMiB: mebibytes.nullable(),
+  utilizationPercent: z.number().nullable(),
+  temperatureCelsius: z.number().nullable(),
+  powerWatts: z.number().nullable(),
+  byHand: z.array(z.object({ user: z.string().max(100), usedMiB: mebibytes.nullable() })).max(32),
+});
+
+const cardView = card.pick({ id: true, backend: true, model: true, memoryMiB: true, sizeGb: true }).extend({
+  jobs: z.array(z.object({ id: jobId, owner: z.string(), reservedMiB: z.number() })),
+  reason: z.string().nullable().describe("Why it is not offered, other than the jobs on it"),
+});
+
+export const workerView = z
+  .object({
+    name: z.string(),
+    state: z.enum(["online", "offline", "draining", "quarantined"]),
+    reason: z.string().nullable().describe("Why it takes no jobs, or no GPU jobs"),
+    version: z.string(),
+    site: z.string(),
+    address: z.string().nullable(),
+    labels: z.record(z.string(), z.string()),
+    cpus: z.number(),
+    freeCpus: z.number(),
+    memoryMiB: z.number(),
+    freeMemoryMiB: z.number(),
+    slots: z.record(z.string(), z.int()),
+    gpus: z.array(cardView),
+    jobs: z.array(jobId),
+    offlineSince: timestamp.nullable(),
+  })
+  .meta({ id: "Worker" });
+
+export const gpuView = z
+  .object({ worker: z.string(), ...cardView.shape, ...cardReading.omit({ id: true }).shape })
+  .meta({ id: "Gpu" });
+
+export type Card = z.infer<typeof card>;
+export type Inventory = z.infer<typeof inventory>;
+export type Condition = z.infer<typeof condition>;
+export type CardReading = z.infer<typeof cardReading>;
+export type WorkerView = z.infer<typeof workerView>;
+export type GpuView = z.infer<typeof gpuView>;
