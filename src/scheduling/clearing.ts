@@ -1,0 +1,27 @@
+import { findShortage } from "./fit.ts";
+import type { Shape } from "./shape.ts";
+import { type Hold, roomOf, type Worker } from "./worker.ts";
+
+/**
+ * Which holds must go for the shape to fit the worker. `candidates` are taken in order and none that
+ * could stay is named. Null if not even all of them would do. `gone` are leaving anyway.
+ */
+export function holdsToClear(shape: Shape, worker: Worker, candidates: Hold[], gone: Hold[] = []): Hold[] | null {
+  const staying = new Set(worker.holds.values());
+  const fits = () => findShortage(shape, roomOf(worker.record, staying)) === null;
+  for (const hold of gone) staying.delete(hold);
+
+  const cleared: Hold[] = [];
+  while (!fits()) {
+    const hold = candidates[cleared.length];
+    if (!hold) return null;
+    staying.delete(hold);
+    cleared.push(hold);
+  }
+  // The last one made it fit, so it is needed. An earlier one may have freed only what was not short.
+  for (const hold of cleared.slice(0, -1).reverse()) {
+    staying.add(hold);
+    if (!fits()) staying.delete(hold);
+  }
+  return cleared.filter((hold) => !staying.has(hold));
+}

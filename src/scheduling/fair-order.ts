@@ -1,0 +1,93 @@
+import { compareEntries, type Entry, type Group } from "./backlog.ts";
+import { decayedSeconds, dominantShare, SHARE_EPSILON } from "./fair-share.ts";
+import type { Lab } from "./lab.ts";
+import { serversOf } from "./servers.ts";
+
+export interface Turn {
+  group: Group;
+  head: Entry;
+}
+
+interface Line {
+  queue: string;
+  /** Last to first, so that taking the next is a pop. */
+  turns: Turn[];
+  standing: number;
+  recentUsage: number;
+}
+
+/** A queue's dominant share over its weight. The lowest goes next. */
+export function standingOf(lab: Lab, queue: string): number {
+  return dominantShare(lab.fleet.allocationOf(queue), lab.fleet.capacity) / lab.policyOf(queue).settings.weight;
+}
+
+/** The weights of the queues that have a job ready or running. */
+export function activeWeightOf(lab: Lab): number {
+  const active = new Set([...lab.backlog.groupsByQueue.keys(), ...lab.fleet.activeQueues()]);
+  return [...active].reduce((sum, queue) => sum + lab.policyOf(queue).settings.weight, 0);
+}
+
+/** Deals out the heads of all groups: promised jobs first, then by queue standing, then by order in the queue. */
+export class FairOrder {
+  readonly #lab: Lab;
+  readonly #nowMs: number;
+  readonly #lines = new Map<string, Line>();
+  readonly #promised: Turn[] = [];
+
+  constructor(lab: Lab, nowMs: number) {
+    this.#lab = lab;
+    this.#nowMs = nowMs;
+    for (const group of lab.backlog.groups.values()) {
+      const head = lab.backlog.headOf(group);
+      if (head && serversOf(lab.fleet, group).length > 0) this.#lineOf(group.queue).turns.push({ group, head });
+    }
+    for (const { turns } of this.#lines.values()) turns.sort((a, b) => compareEntries(b.head, a.head));
+    for (const jobId of lab.promises.keys()) this.#movePromisedToFront(jobId);
+  }
+
+  next(): Turn | undefined {
+    if (this.#promised.length > 0) return this.#promised.shift();
+    let first: Line | undefined;
+    for (const line of this.#lines.values()) {
+      if (line.turns.length > 0 && (!first || compareLines(line, first) < 0)) first = line;
+    }
+    return first?.turns.pop();
+  }
+
+  /** After a group's head has been placed, lines up the job behind it. */
+  rejoin(group: Group): void {
+    const line = this.#lineOf(group.queue);
+    line.standing = standingOf(this.#lab, group.queue);
+    const head = this.#lab.backlog.headOf(group);
+    if (!head) return;
+    const index = line.turns.findLastIndex((turn) => compareEntries(turn.head, head) > 0);
+    line.turns.splice(index + 1, 0, { group, head });
+  }
+
+  #movePromisedToFront(jobId: number): void {
+    for (const { turns } of this.#lines.values()) {
+      const index = turns.findIndex(({ head }) => head.id === jobId);
+      // A promise protects against other queues and later jobs, not against its own queue's higher priorities.
+      if (index >= 0 && turns[index]?.head.priority === turns.at(-1)?.head.priority) {
+        this.#promised.push(...turns.splice(index, 1));
+      }
+    }
+  }
+
+  #lineOf(queue: string): Line {
+    let line = this.#lines.get(queue);
+    if (!line) {
+      const { settings, recentUsage } = this.#lab.policyOf(queue);
+      const used = decayedSeconds(recentUsage, this.#lab.usageHalfLifeMs, this.#nowMs);
+      line = { queue, turns: [], standing: standingOf(this.#lab, queue), recentUsage: used / settings.weight };
+      this.#lines.set(queue, line);
+    }
+    return line;
+  }
+}
+
+function compareLines(a: Line, b: Line): number {
+  if (Math.abs(a.standing - b.standing) > SHARE_EPSILON * Math.max(a.standing, b.standing))
+    return a.standing - b.standing;
+  return a.recentUsage - b.recentUsage || (a.turns.at(-1)?.head.id ?? 0) - (b.turns.at(-1)?.head.id ?? 0);
+}

@@ -1,0 +1,27 @@
+import type { Backlog } from "./backlog.ts";
+import type { QueuePolicy } from "./fair-share.ts";
+import type { Fleet } from "./fleet.ts";
+import type { Job } from "./job.ts";
+import type { Demand } from "./packing.ts";
+
+/** A waiting job that has been promised room. It goes first in every pass until it starts. */
+export interface Promised {
+  jobId: number;
+  workerIds: string[];
+  /** How often the reservation has moved. Each move is harder, so it cannot wander for ever. */
+  moves: number;
+  /** Preemptible jobs that were let into the room, and must leave when it is needed. */
+  guests: number[];
+}
+
+/** All that a scheduling decision reads. */
+export interface Lab {
+  readonly fleet: Fleet;
+  readonly backlog: Backlog;
+  readonly demand: Demand;
+  /** By job id, oldest first. */
+  readonly promises: Map<number, Promised>;
+  readonly usageHalfLifeMs: number;
+  policyOf(queue: string): QueuePolicy;
+  getJob(id: number): Job;
+}

@@ -1,0 +1,91 @@
+// Choosing among the workers and cards that a job fits.
+import { freeCardsFor, memoryNeededMiB } from "./fit.ts";
+import type { Fleet } from "./fleet.ts";
+import { type Job, programOf } from "./job.ts";
+import { type Demand, milliGpusOf } from "./packing.ts";
+import { isSuspectFor } from "./quarantine.ts";
+import { pickTeam } from "./servers.ts";
+import type { Shape } from "./shape.ts";
+import type { CardRoom, Seat, Worker } from "./worker.ts";
+
+export interface Option {
+  worker: Worker;
+  cards: CardRoom[];
+  model?: string;
+  /** Lower wins, whatever the cost. */
+  reluctance: number;
+  cost: number;
+}
+
+/** `fitting` are workers with room for one node of the job. */
+export function listOptions(
+  { fleet, demand }: { fleet: Fleet; demand: Demand },
+  shape: Shape,
+  fitting: Worker[],
+  job?: Job,
+): Option[] {
+  return fitting.map((worker) => {
+    const cards = chooseCards(shape, worker, demand);
+    const spendsGpuMachine = shape.gpus === 0 && worker.room.cards.length > 0;
+    return {
+      worker,
+      cards,
+      model: cards[0]?.card.model,
+      reluctance: (job ? reluctanceOf(job, worker) : 0) + (spendsGpuMachine ? 1 : 0),
+      cost: demand.costOf(shape, worker.room, cards, fleet),
+    };
+  });
+}
+
+/** The best option for each node, in rank order, or null if no site has enough. */
+export function chooseOptions(options: Option[], nodes: number): Option[] | null {
+  if (options.length < nodes) return null;
+  if (nodes === 1) return [options.reduce((best, option) => (compareOptions(option, best) < 0 ? option : best))];
+  return pickTeam(options.toSorted(compareOptions), nodes);
+}
+
+export function seatOf(shape: Shape, { worker, cards }: Option): Seat {
+  return {
+    workerId: worker.record.id,
+    cardIds: cards.map(({ card }) => card.id),
+    milliGpus: cards.reduce((sum, { card }) => sum + milliGpusOf(shape, card), 0),
+    memoryMiB: memoryNeededMiB(shape, cards[0]?.card),
+  };
+}
+
+/** Ties go to the smaller machine and the smaller card, then in a fixed order, which packs. */
+function compareOptions(a: Option, b: Option): number {
+  return (
+    a.reluctance - b.reluctance ||
+    a.cost - b.cost ||
+    a.worker.room.cards.length - b.worker.room.cards.length ||
+    (a.cards[0]?.card.sizeGb ?? 0) - (b.cards[0]?.card.sizeGb ?? 0) ||
+    (a.worker.record.name < b.worker.record.name ? -1 : 1)
+  );
+}
+
+function reluctanceOf(job: Job, worker: Worker): number {
+  if (isSuspectFor(worker.record, programOf(job.spec))) return 2;
+  const rank = job.attempt?.placements.findIndex(({ workerId }) => workerId === worker.record.id) ?? -1;
+  if (rank < 0) return 0;
+  const verdict = job.attempt?.verdict;
+  if (verdict?.reason.code === "start_failed" && verdict.rank === rank) return 2;
+  // The checkpoints of the last attempt are on that worker's disk, and rank 0 is the one that writes them.
+  if (worker.record.inventory.hasSharedDir) return 0;
+  return rank === 0 ? -4 : -2;
+}
+
+function chooseCards(shape: Shape, worker: Worker, demand: Demand): CardRoom[] {
+  if (shape.gpus === 0) return [];
+  const free = freeCardsFor(shape, worker.room);
+  if (shape.vramMiB > 0) {
+    free.sort((a, b) => demand.leftoverCostOf(shape, a) - demand.leftoverCostOf(shape, b) || a.freeMiB - b.freeMiB);
+  } else {
+    free.sort((a, b) => a.card.sizeGb - b.card.sizeGb);
+  }
+  if (shape.gpus === 1) return free.slice(0, 1);
+  const ofOneModel = [...Map.groupBy(free, ({ card }) => card.model).values()].find(
+    ({ length }) => length >= shape.gpus,
+  );
+  return (ofOneModel ?? free).slice(0, shape.gpus);
+}
