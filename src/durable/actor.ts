@@ -1,0 +1,56 @@
+import type { Caller, Role } from "../protocol/access.ts";
+import { type EndpointName, endpoints } from "../protocol/endpoints.ts";
+import { ApiError } from "../protocol/errors.ts";
+import type { Job } from "../scheduling/job.ts";
+import type { Cluster } from "./cluster.ts";
+import { tags } from "./host.ts";
+
+/** A caller whose token still counts. */
+export interface Actor {
+  /** Of the token, or of the worker. */
+  id: string;
+  name: string;
+  role: Role | "worker";
+}
+
+export function authorize(cluster: Cluster, caller: Caller, endpoint: EndpointName): Actor {
+  const actor = identify(cluster, caller);
+  const roles: readonly string[] = endpoints[endpoint].roles;
+  if (!roles.includes(actor.role)) {
+    throw new ApiError("forbidden", `this needs the role ${roles.join(" or ")}; the token's role is ${actor.role}`);
+  }
+  return actor;
+}
+
+function identify(cluster: Cluster, caller: Caller): Actor {
+  if (caller.kind === "root") return { id: "root", name: "admin", role: "admin" };
+  if (caller.kind === "token") {
+    const token = cluster.tokens.get(caller.id);
+    if (!token) throw new ApiError("unauthorized", "the token has been revoked");
+    return token;
+  }
+  const worker = cluster.fleet.workers.get(caller.id);
+  if (!worker) throw new ApiError("unauthorized", "this worker has been removed from the cluster");
+  return { id: caller.id, name: worker.record.name, role: "worker" };
+}
+
+export function controls(actor: Actor, job: Job): boolean {
+  return actor.role === "admin" || (actor.role === "user" && actor.name === job.owner);
+}
+
+export function requireJob(cluster: Cluster, id: number): Job {
+  const job = cluster.findJob(id);
+  if (!job) throw new ApiError("not_found", `there is no job ${id}`);
+  return job;
+}
+
+export function requireOwnJob(cluster: Cluster, actor: Actor, id: number): Job {
+  const job = requireJob(cluster, id);
+  if (!controls(actor, job)) throw new ApiError("forbidden", `job ${id} belongs to ${job.owner}`);
+  return job;
+}
+
+/** Revoking a token closes the sockets that bear its tag. */
+export function tagOf(actor: Actor): string {
+  return tags.token(actor.id);
+}

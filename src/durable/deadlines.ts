@@ -1,0 +1,59 @@
+// The duties that come with time. They share the one alarm, and any step does those that are due.
+import { CLOSE } from "../protocol/frames.ts";
+import { SILENCE_MS_MAX } from "../scheduling/lease.ts";
+import type { Cluster } from "./cluster.ts";
+import { disconnect, giveUpExpired, remind, silentAtMs } from "./connections.ts";
+import { lapseOffers } from "./offers.ts";
+import { saveJob } from "./save.ts";
+
+const NEVER = Number.POSITIVE_INFINITY;
+const SWEEP_GAP_MS_MIN = 10_000;
+const BACKOFFS_PER_STEP_MAX = 250;
+
+export function meetDeadlines(cluster: Cluster): void {
+  const { due, nowMs } = cluster;
+  lapseOffers(cluster);
+  if (due.sweepMs <= nowMs) sweep(cluster);
+  if (due.leasesMs <= nowMs) {
+    due.leasesMs = NEVER;
+    for (const worker of cluster.fleet.workers.values())
+      due.leasesMs = Math.min(due.leasesMs, giveUpExpired(cluster, worker));
+  }
+  if (due.backoffMs <= nowMs) {
+    for (const job of cluster.jobs.delayedUntil(nowMs, BACKOFFS_PER_STEP_MAX))
+      saveJob(cluster, job, { ...job, notBeforeMs: null });
+    due.backoffMs = cluster.jobs.firstDelayEndMs();
+  }
+}
+
+/** Infinite when nothing is due, as on an idle cluster. */
+export function nextDeadlineMs(cluster: Cluster): number {
+  const { due, fleet } = cluster;
+  if (cluster.backlog.hasChanged || cluster.chores.length > 0) return cluster.nowMs;
+  // Jobs on offline workers do not count: there is no socket to watch, and their leases have a deadline of their own.
+  const isWatching = fleet.unresponsiveWorkers > 0 || hasConnectedClaim(cluster);
+  const [oldestOffer] = cluster.offers.values();
+  return Math.min(oldestOffer?.lapsesAtMs ?? NEVER, isWatching ? due.sweepMs : NEVER, due.leasesMs, due.backoffMs);
+}
+
+function hasConnectedClaim({ fleet }: Cluster): boolean {
+  for (const { seats } of fleet.claims.values()) {
+    if (seats.some(({ workerId }) => fleet.workers.get(workerId)?.record.connectionId)) return true;
+  }
+  return false;
+}
+
+/** Closes the sockets that have gone silent, and records those that a restart took away. */
+function sweep(cluster: Cluster): void {
+  cluster.due.sweepMs = cluster.nowMs + SILENCE_MS_MAX;
+  for (const worker of cluster.fleet.workers.values()) {
+    if (worker.record.connectionId === null) continue;
+    const atMs = silentAtMs(cluster, worker);
+    if (atMs <= cluster.nowMs) {
+      disconnect(cluster, worker, CLOSE.retry, "no ping was heard");
+    } else {
+      remind(cluster, worker);
+      cluster.due.sweepMs = Math.min(cluster.due.sweepMs, Math.max(atMs, cluster.nowMs + SWEEP_GAP_MS_MIN));
+    }
+  }
+}

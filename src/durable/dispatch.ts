@@ -1,0 +1,54 @@
+// Offer, accept, start.
+import type { FrameOf } from "../protocol/frames.ts";
+import { beginAttempt, cancel, preempt } from "../scheduling/lifecycle.ts";
+import { runPass } from "../scheduling/pass.ts";
+import type { Worker } from "../scheduling/worker.ts";
+import { pendingCancelOf } from "./chore-list.ts";
+import type { Cluster } from "./cluster.ts";
+import { closeOffer, makeOffer, withdrawOffer } from "./offers.ts";
+import { saveJob, saveWorker } from "./save.ts";
+
+export function dispatch(cluster: Cluster): void {
+  const plan = runPass(cluster, cluster.nowMs);
+  if (!plan) return;
+  for (const placing of plan.placings) makeOffer(cluster, placing);
+  for (const { victimId, forJobId } of plan.preemptions) {
+    const victim = cluster.getJob(victimId);
+    saveJob(cluster, victim, preempt(victim, forJobId, cluster.nowMs));
+  }
+}
+
+export function onAccept(cluster: Cluster, worker: Worker, { nonce, masterPort }: FrameOf<"accept">): void {
+  const offer = cluster.offers.get(nonce);
+  if (!offer?.awaited.delete(worker.record.id)) return;
+  if (offer.seats.length > 1 && offer.seats[0]?.workerId === worker.record.id) {
+    const { address } = worker.record.inventory;
+    if (address === null || masterPort === undefined) {
+      onDecline(cluster, worker, { type: "decline", nonce, message: "it gave no address and port to lead a gang" });
+      return;
+    }
+    offer.master = { address, port: masterPort };
+  }
+  if (offer.awaited.size > 0) return;
+
+  const job = cluster.getJob(offer.entry.id);
+  const cancelled = pendingCancelOf(cluster, job);
+  if (cancelled) {
+    saveJob(cluster, job, cancel(job, cancelled, cluster.nowMs));
+    return;
+  }
+  closeOffer(cluster, offer);
+  const seats = offer.seats.map((seat) => ({
+    ...seat,
+    workerName: cluster.fleet.workers.get(seat.workerId)?.record.name ?? "",
+  }));
+  saveJob(cluster, job, beginAttempt(job, { nonce, seats, master: offer.master }, cluster.nowMs));
+}
+
+/** The worker gets no more offers until it reports its condition again. */
+export function onDecline(cluster: Cluster, worker: Worker, { nonce, message }: FrameOf<"decline">): void {
+  const offer = cluster.offers.get(nonce);
+  if (!offer || !worker.holds.has(offer.entry.id)) return;
+  withdrawOffer(cluster, offer);
+  saveWorker(cluster, { ...worker.record, condition: { ...worker.record.condition, declining: message } });
+}

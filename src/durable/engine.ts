@@ -1,0 +1,104 @@
+import type { Caller } from "../protocol/access.ts";
+import { type Outcome, outcomeOf } from "../protocol/errors.ts";
+import { type AgentFrame, CLOSE } from "../protocol/frames.ts";
+import { authorize } from "./actor.ts";
+import { takeChoreTurn } from "./chores.ts";
+import { Cluster } from "./cluster.ts";
+import { disconnect, onHello } from "./connections.ts";
+import { meetDeadlines, nextDeadlineMs } from "./deadlines.ts";
+import { dispatch, onAccept, onDecline } from "./dispatch.ts";
+import type { Connection, Host } from "./host.ts";
+import { type InputFor, type OperationName, type OutputOf, operations } from "./operations/index.ts";
+import { onReport } from "./reports.ts";
+import { notifyWatchers } from "./watchers.ts";
+
+/** An alarm this late has been dropped by the platform, and is set again. */
+const ALARM_OVERDUE_MS = 120_000;
+/** An alarm that is not in the future can stall. This gap also lets requests in between a chore's chunks. */
+const ALARM_LEAD_MS = 5;
+
+/** Turns each event into one synchronous step: read, decide, write in one transaction, then send. */
+export class Engine {
+  readonly #host: Host;
+  #cluster: Cluster | undefined;
+  #alarmAtMs: number | null;
+
+  constructor(host: Host, alarmAtMs: number | null) {
+    this.#host = host;
+    this.#alarmAtMs = alarmAtMs;
+  }
+
+  /** An operation refuses before it changes anything, so a refusal needs no rollback. */
+  call<Name extends OperationName>(name: Name, caller: Caller, input: InputFor<Name>): Outcome<OutputOf<Name>> {
+    const operation = operations[name] as (...args: unknown[]) => OutputOf<Name>;
+    return this.step((cluster) => outcomeOf(() => operation(cluster, authorize(cluster, caller, name), input)));
+  }
+
+  receive(connection: Connection, frames: AgentFrame[]): void {
+    this.step((cluster) => {
+      const worker = cluster.fleet.workers.get(connection.workerId);
+      if (!worker) return;
+      for (const frame of frames) {
+        if (frame.type === "hello") onHello(cluster, worker, connection, frame);
+        if (worker.record.connectionId !== connection.id) return;
+        cluster.fleet.setUnresponsive(worker, false);
+        if (frame.type === "accept") onAccept(cluster, worker, frame);
+        else if (frame.type === "decline") onDecline(cluster, worker, frame);
+        else if ("seq" in frame) onReport(cluster, worker, frame);
+      }
+    });
+  }
+
+  closed(connection: Connection): void {
+    this.step((cluster) => {
+      const worker = cluster.fleet.workers.get(connection.workerId);
+      if (worker?.record.connectionId === connection.id) disconnect(cluster, worker, CLOSE.retry, "closed");
+    });
+  }
+
+  alarm(): void {
+    this.#alarmAtMs = null;
+    this.step((cluster) => {
+      cluster.isChoreTurn = true;
+    });
+  }
+
+  step<T>(work: (cluster: Cluster) => T): T {
+    const nowMs = this.#host.now();
+    try {
+      const [cluster, result] = this.#host.transaction(() => {
+        this.#cluster ??= new Cluster(this.#host, nowMs);
+        this.#cluster.nowMs = nowMs;
+        meetDeadlines(this.#cluster);
+        const done = [this.#cluster, work(this.#cluster)] as const;
+        finishStep(this.#cluster);
+        return done;
+      });
+      cluster.outbox.deliver(this.#host);
+      this.#wakeBy(nextDeadlineMs(cluster), nowMs);
+      return result;
+    } catch (error) {
+      // The writes are undone, and the cache may show some of them. Whatever was due still has its alarm,
+      // and the platform retries an alarm that throws.
+      this.#cluster = undefined;
+      throw error;
+    }
+  }
+
+  #wakeBy(deadlineMs: number, nowMs: number): void {
+    if (deadlineMs === Number.POSITIVE_INFINITY) return;
+    const atMs = Math.max(deadlineMs, nowMs + ALARM_LEAD_MS);
+    if (this.#alarmAtMs !== null && this.#alarmAtMs <= atMs && this.#alarmAtMs > nowMs - ALARM_OVERDUE_MS) return;
+    this.#alarmAtMs = atMs;
+    this.#host.setAlarm(atMs);
+  }
+}
+
+function finishStep(cluster: Cluster): void {
+  takeChoreTurn(cluster);
+  dispatch(cluster);
+  cluster.queues.flush();
+  cluster.usage.flush();
+  cluster.storedPromises.set([...cluster.promises.values()]);
+  notifyWatchers(cluster, cluster.jobSets.flush());
+}

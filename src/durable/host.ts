@@ -1,0 +1,46 @@
+export type SqlValue = string | number | null;
+
+export interface Sql {
+  all<Row extends Record<string, SqlValue>>(query: string, ...values: SqlValue[]): Row[];
+  run(query: string, ...values: SqlValue[]): void;
+}
+
+/** What the engine needs of its platform: a Durable Object in production, a virtual one in simulations. */
+export interface Host {
+  readonly sql: Sql;
+  now(): number;
+  randomId(): string;
+  /** Undoes the work's writes if it throws. */
+  transaction<T>(work: () => T): T;
+  setAlarm(atMs: number): void;
+  hasSockets(tag: string): boolean;
+  /** When the open socket with this tag opened or last pinged; null if there is none. */
+  heardAtMs(tag: string): number | null;
+  send(tag: string, message: string): void;
+  close(tag: string, code: number, reason: string, exceptTag?: string): void;
+}
+
+/** Sockets are found by tag, which outlives hibernation. */
+export const tags = {
+  connection: (id: string) => `connection:${id}`,
+  worker: (id: string) => `worker:${id}`,
+  token: (id: string) => `token:${id}`,
+  job: (id: number) => `job:${id}`,
+  jobSet: (id: number) => `set:${id}`,
+};
+
+/** One socket of one agent. */
+export interface Connection {
+  id: string;
+  workerId: string;
+  publicAddress: string;
+}
+
+/** Leave to open a socket. */
+export interface Admission {
+  tags: string[];
+  connection?: Connection;
+  greetings: string[];
+  /** The greetings are only a start: close after them, so that the client asks again from there. */
+  isPartial?: boolean;
+}

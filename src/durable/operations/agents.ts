@@ -1,0 +1,27 @@
+import type { InputOf } from "../../protocol/endpoints.ts";
+import { ApiError } from "../../protocol/errors.ts";
+import { WORKERS_MAX } from "../../protocol/limits.ts";
+import { createWorkerRecord } from "../../scheduling/worker.ts";
+import type { Actor } from "../actor.ts";
+import type { Cluster } from "../cluster.ts";
+import { type Admission, tags } from "../host.ts";
+import { saveWorker } from "../save.ts";
+
+/** The same journal may join again, since the first answer can be lost. */
+export function joinWorker(cluster: Cluster, _: Actor, { body }: InputOf<"joinWorker">): { workerId: string } {
+  const known = cluster.findWorker(body.name)?.record;
+  if (known?.journalId === body.journalId) return { workerId: known.id };
+  if (known) {
+    const remedy = `choose another with --name, or free it with "labq worker remove ${body.name}"`;
+    throw new ApiError("conflict", `the name ${body.name} belongs to another machine; ${remedy}`);
+  }
+  if (cluster.fleet.workers.size >= WORKERS_MAX)
+    throw new ApiError("conflict", `a cluster has at most ${WORKERS_MAX} workers`);
+  const { record } = saveWorker(cluster, createWorkerRecord({ id: cluster.host.randomId(), ...body }, cluster.nowMs));
+  return { workerId: record.id };
+}
+
+export function connectWorker(cluster: Cluster, actor: Actor, { publicAddress }: { publicAddress: string }): Admission {
+  const connection = { id: cluster.host.randomId(), workerId: actor.id, publicAddress };
+  return { tags: [tags.connection(connection.id), tags.worker(actor.id)], connection, greetings: [] };
+}

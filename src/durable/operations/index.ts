@@ -1,0 +1,36 @@
+import type { EndpointName } from "../../protocol/endpoints.ts";
+import type { Actor } from "../actor.ts";
+import type { Cluster } from "../cluster.ts";
+import * as agents from "./agents.ts";
+import * as jobControl from "./job-control.ts";
+import * as jobSets from "./job-sets.ts";
+import * as jobs from "./jobs.ts";
+import * as logs from "./logs.ts";
+import * as queues from "./queues.ts";
+import * as stats from "./stats.ts";
+import * as submit from "./submit.ts";
+import * as tokens from "./tokens.ts";
+import * as workers from "./workers.ts";
+
+/**
+ * The Scheduler's side of each endpoint. For minutes after a deploy a new Worker calls these on an old object,
+ * so an input may gain only optional fields.
+ */
+export const operations = {
+  ...submit,
+  ...jobs,
+  ...jobControl,
+  ...logs,
+  ...jobSets,
+  ...queues,
+  ...stats,
+  ...workers,
+  ...tokens,
+  ...agents,
+} satisfies Record<EndpointName, (cluster: Cluster, actor: Actor, input: never) => unknown>;
+
+export type OperationName = EndpointName;
+type ArgumentsOf<Name extends OperationName> = Parameters<(typeof operations)[Name]>;
+export type InputFor<Name extends OperationName> =
+  ArgumentsOf<Name> extends [Cluster, Actor, infer Input] ? Input : unknown;
+export type OutputOf<Name extends OperationName> = ReturnType<(typeof operations)[Name]>;

@@ -1,0 +1,88 @@
+import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
+import { ApiError } from "../../protocol/errors.ts";
+import { isoTime } from "../../protocol/format.ts";
+import { PAGE_ITEMS_MAX } from "../../protocol/limits.ts";
+import type { EventPage, JobSetView } from "../../protocol/queue.ts";
+import { cancel, cancelledBy } from "../../scheduling/lifecycle.ts";
+import { type Actor, tagOf } from "../actor.ts";
+import { addChore, isInWalk, type SetWalk } from "../chore-list.ts";
+import { takeChoreTurn } from "../chores.ts";
+import type { Cluster } from "../cluster.ts";
+import { type Admission, tags } from "../host.ts";
+import { saveJob } from "../save.ts";
+import type { JobSet } from "../storage/job-sets.ts";
+import { eventPageOf } from "../watchers.ts";
+
+const CATCH_UP_PAGES_MAX = 20;
+
+type OfSet = InputOf<"getJobSet">;
+
+export function getJobSet(cluster: Cluster, _: Actor, input: OfSet): JobSetView {
+  return view(requireSet(cluster, input));
+}
+
+export function listJobSets(cluster: Cluster, _: Actor, { query }: InputOf<"listJobSets">): AnswerOf<"listJobSets"> {
+  const { queue, name, limit } = query;
+  const beforeId = Number(query.cursor ?? Number.MAX_SAFE_INTEGER);
+  const found =
+    name === undefined
+      ? cluster.jobSets.before(beforeId, queue, limit + 1)
+      : cluster.jobSets.named(name).filter((set) => set.id < beforeId && (queue ?? set.queue) === set.queue);
+  return { jobSets: found.slice(0, limit).map(view), cursor: found.length > limit ? `${found[limit - 1]?.id}` : null };
+}
+
+export function listEvents(
+  cluster: Cluster,
+  actor: Actor,
+  input: InputOf<"listEvents"> & { isSocket?: true },
+): EventPage | Admission {
+  const set = requireSet(cluster, input);
+  let seq = input.query.after;
+  if (!input.isSocket) return eventPageOf(cluster, set, seq);
+
+  const greetings: string[] = [];
+  do {
+    greetings.push(JSON.stringify(eventPageOf(cluster, set, seq)));
+    seq += PAGE_ITEMS_MAX;
+  } while (seq < set.lastSeq && greetings.length < CATCH_UP_PAGES_MAX);
+  return { tags: [tags.jobSet(set.id), tagOf(actor)], greetings, isPartial: seq < set.lastSeq };
+}
+
+export function cancelJobSet(cluster: Cluster, actor: Actor, input: OfSet): JobSetView {
+  const walk = walkOf(actor, requireSet(cluster, input));
+  const reason = cancelledBy(actor.name);
+  for (const job of [...cluster.liveJobs.values()]) {
+    if (isInWalk(walk, job)) saveJob(cluster, job, cancel(job, reason, cluster.nowMs));
+  }
+  addChore(cluster, { kind: "cancelSet", reason, ...walk });
+  takeChoreTurn(cluster);
+  return getJobSet(cluster, actor, input);
+}
+
+export function retryJobSet(cluster: Cluster, actor: Actor, input: InputOf<"retryJobSet">): JobSetView {
+  addChore(cluster, { kind: "retrySet", states: input.body.states, ...walkOf(actor, requireSet(cluster, input)) });
+  takeChoreTurn(cluster);
+  return getJobSet(cluster, actor, input);
+}
+
+function walkOf(actor: Actor, set: JobSet): SetWalk {
+  if (actor.role !== "admin" && !set.owners.includes(actor.name)) {
+    throw new ApiError("forbidden", `job set ${set.name} has no job of ${actor.name}`);
+  }
+  return {
+    jobSetId: set.id,
+    owner: actor.role === "admin" ? null : actor.name,
+    reachedId: 0,
+    lastJobId: set.lastJobId,
+  };
+}
+
+function requireSet(cluster: Cluster, { params }: OfSet): JobSet {
+  const set = cluster.jobSets.find(params.queue, params.set);
+  if (!set) throw new ApiError("not_found", `queue ${params.queue} has no job set ${params.set}`);
+  return set;
+}
+
+function view({ queue, name, owners, counts, lastSeq, lastJobId, submittedAtMs }: JobSet): JobSetView {
+  return { queue, name, owners, counts, lastSeq, lastJobId, submittedAt: isoTime(submittedAtMs) };
+}

@@ -1,0 +1,75 @@
+import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
+import { ApiError } from "../../protocol/errors.ts";
+import { plural } from "../../protocol/format.ts";
+import { QUEUES_MAX } from "../../protocol/limits.ts";
+import type { QueueView } from "../../protocol/queue.ts";
+import { activeWeightOf } from "../../scheduling/fair-order.ts";
+import { dominantShare } from "../../scheduling/fair-share.ts";
+import type { Actor } from "../actor.ts";
+import type { Cluster } from "../cluster.ts";
+import { countJobs } from "../counts.ts";
+import { withdrawOffer } from "../offers.ts";
+import { DEFAULT_QUEUE_SETTINGS, type Queue } from "../storage/queues.ts";
+
+export function listQueues(cluster: Cluster): AnswerOf<"listQueues"> {
+  const queues = cluster.queues.all().filter(({ isRemoved }) => !isRemoved);
+  return { queues: queues.sort((a, b) => (a.name < b.name ? -1 : 1)).map(viewer(cluster)) };
+}
+
+export function getQueue(cluster: Cluster, _: Actor, { params }: InputOf<"getQueue">): QueueView {
+  return viewer(cluster)(requireQueue(cluster, params.queue));
+}
+
+type PutInput = InputOf<"putQueue"> & { onlyIfAbsent: boolean };
+
+export function putQueue(
+  cluster: Cluster,
+  _: Actor,
+  { params, body, onlyIfAbsent }: PutInput,
+): { queue: QueueView; isNew: boolean } {
+  const existing = cluster.queues.find(params.queue);
+  if (existing && onlyIfAbsent) return { queue: viewer(cluster)(existing), isNew: false };
+  if (!existing && cluster.queues.size >= QUEUES_MAX)
+    throw new ApiError("conflict", `a cluster has at most ${QUEUES_MAX} queues`);
+  const settings = { ...(existing?.settings ?? DEFAULT_QUEUE_SETTINGS), ...body };
+  if ((settings.defaultTimeLimitSeconds ?? 0) > (settings.maxTimeLimitSeconds ?? Number.POSITIVE_INFINITY)) {
+    throw new ApiError("invalid_request", "defaultTimeLimitSeconds: must not be more than maxTimeLimitSeconds");
+  }
+  const queue = cluster.queues.edit(params.queue);
+  queue.settings = settings;
+  for (const offer of [...cluster.offers.values()]) if (offer.group.queue === queue.name) withdrawOffer(cluster, offer);
+  cluster.backlog.hasChanged = true;
+  return { queue: viewer(cluster)(queue), isNew: !existing };
+}
+
+export function deleteQueue(cluster: Cluster, _: Actor, { params }: InputOf<"deleteQueue">): AnswerOf<"deleteQueue"> {
+  const unfinished = requireQueue(cluster, params.queue).unfinished.reduce((sum, [, count]) => sum + count, 0);
+  if (unfinished > 0)
+    throw new ApiError("conflict", `queue ${params.queue} still has ${plural(unfinished, "unfinished job")}`);
+  Object.assign(cluster.queues.edit(params.queue), { isRemoved: true, settings: DEFAULT_QUEUE_SETTINGS });
+  return {};
+}
+
+function requireQueue(cluster: Cluster, name: string): Queue {
+  const queue = cluster.queues.find(name);
+  if (!queue) throw new ApiError("not_found", `there is no queue ${name}`);
+  return queue;
+}
+
+function viewer(cluster: Cluster): (queue: Queue) => QueueView {
+  const { fleet, backlog } = cluster;
+  const activeWeight = activeWeightOf(cluster);
+  const liveByQueue = Map.groupBy(cluster.liveJobs.values(), ({ queue }) => queue);
+  return (queue) => {
+    const allocation = fleet.allocationOf(queue.name);
+    const isActive = allocation.claims > 0 || backlog.groupsByQueue.has(queue.name);
+    return {
+      name: queue.name,
+      ...queue.settings,
+      counts: countJobs([queue], liveByQueue.get(queue.name) ?? []).byState,
+      gpus: allocation.milliGpus / 1000,
+      share: dominantShare(allocation, fleet.capacity),
+      fairShare: isActive ? queue.settings.weight / activeWeight : 0,
+    };
+  };
+}

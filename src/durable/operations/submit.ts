@@ -1,0 +1,106 @@
+import { dequal } from "dequal/lite";
+import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
+import { ApiError, type Outcome, outcomeOf } from "../../protocol/errors.ts";
+import { formatDuration } from "../../protocol/format.ts";
+import type { JobView } from "../../protocol/job.ts";
+import type { JobSpec } from "../../protocol/job-spec.ts";
+import { QUEUES_MAX, SHAPES_PER_QUEUE_MAX } from "../../protocol/limits.ts";
+import type { QueueSettings } from "../../protocol/queue.ts";
+import { groupKeyOf } from "../../scheduling/backlog.ts";
+import { type Job, NO_JOB_SET } from "../../scheduling/job.ts";
+import { brokenDependency, cancel, createJob } from "../../scheduling/lifecycle.ts";
+import type { Actor } from "../actor.ts";
+import type { Cluster } from "../cluster.ts";
+import { findParents } from "../dependencies.ts";
+import { dispatch } from "../dispatch.ts";
+import { saveJob, saveNewJob } from "../save.ts";
+import { DEFAULT_QUEUE_SETTINGS } from "../storage/queues.ts";
+import { JobViewer } from "../views.ts";
+
+export function submitJob(
+  cluster: Cluster,
+  actor: Actor,
+  { body }: InputOf<"submitJob">,
+): { job: JobView; isNew: boolean } {
+  const { job, isNew } = admit(cluster, actor, body);
+  // First, so that the answer says why the job still waits.
+  dispatch(cluster);
+  return { job: new JobViewer(cluster, () => true).view(job), isNew };
+}
+
+/** The Worker has parsed each spec, and passes on its refusals so that they keep their places. */
+export function submitJobs(
+  cluster: Cluster,
+  actor: Actor,
+  { specs }: { specs: Outcome<JobSpec>[] },
+): AnswerOf<"submitJobs"> {
+  const results = specs.map((spec) => {
+    const outcome = "error" in spec ? spec : outcomeOf(() => admit(cluster, actor, spec.value));
+    return "error" in outcome ? outcome : { id: outcome.value.job.id };
+  });
+  return { results };
+}
+
+function admit(cluster: Cluster, actor: Actor, spec: JobSpec): { job: Job; isNew: boolean } {
+  const earlier = spec.key === undefined ? undefined : cluster.jobs.findByKey(actor.name, spec.key);
+  if (earlier) {
+    if (dequal(earlier.spec, spec)) return { job: earlier, isNew: false };
+    throw new ApiError("conflict", `key: job ${earlier.id} was submitted with this key and another spec`);
+  }
+
+  const queue = spec.queue ?? actor.name;
+  const timeLimitSeconds = timeLimitIn(queue, requireAccess(cluster, actor, queue), spec);
+  const { missingId, broken, unfinished } = findParents(cluster, spec);
+  if (missingId !== undefined) throw new ApiError("invalid_request", `after: there is no job ${missingId}`);
+
+  const id = cluster.ids.next(cluster.nowMs);
+  const set = spec.jobSet === undefined ? undefined : cluster.jobSets.find(queue, spec.jobSet);
+  const jobSetId = spec.jobSet === undefined ? NO_JOB_SET : (set?.id ?? id);
+  const submission = {
+    id,
+    owner: actor.name,
+    queue,
+    jobSetId,
+    spec,
+    timeLimitSeconds,
+    unmetDependencies: unfinished.length,
+  };
+  const job = createJob(submission, cluster.nowMs);
+  requireRoomForShape(cluster, job);
+
+  if (spec.jobSet !== undefined && !set) cluster.jobSets.create(id, queue, spec.jobSet, cluster.nowMs);
+  saveNewJob(cluster, job);
+  if (broken) return { job: saveJob(cluster, job, cancel(job, brokenDependency(broken), cluster.nowMs)), isNew: true };
+  for (const parent of unfinished) cluster.dependencies.add(parent.id, id);
+  return { job, isNew: true };
+}
+
+function requireAccess(cluster: Cluster, actor: Actor, queue: string): QueueSettings {
+  const settings = cluster.queues.find(queue)?.settings;
+  if (actor.role !== "admin" && queue !== actor.name && !settings?.members.includes(actor.name)) {
+    const why = settings ? `${actor.name} is not a member of queue ${queue}` : `there is no queue ${queue}`;
+    throw new ApiError("forbidden", `queue: ${why}; an admin can change that`);
+  }
+  if (!settings && cluster.queues.size >= QUEUES_MAX) {
+    throw new ApiError("conflict", `queue: a cluster has at most ${QUEUES_MAX} queues`);
+  }
+  return settings ?? DEFAULT_QUEUE_SETTINGS;
+}
+
+function timeLimitIn(queue: string, settings: QueueSettings, spec: JobSpec): number | null {
+  const most = settings.maxTimeLimitSeconds;
+  const seconds = spec.timeLimitSeconds ?? settings.defaultTimeLimitSeconds ?? most;
+  if (seconds !== null && most !== null && seconds > most) {
+    const excess = `${formatDuration(seconds)} is more than the ${formatDuration(most)} that queue ${queue} allows`;
+    throw new ApiError("invalid_request", `timeLimitSeconds: ${excess}`);
+  }
+  return seconds;
+}
+
+function requireRoomForShape({ backlog }: Cluster, job: Job): void {
+  if ((backlog.groupsByQueue.get(job.queue) ?? 0) < SHAPES_PER_QUEUE_MAX || backlog.groups.has(groupKeyOf(job))) return;
+  throw new ApiError(
+    "limit_reached",
+    `queue ${job.queue} already has waiting jobs with ${SHAPES_PER_QUEUE_MAX} different sets of needs; let some start, or round the amounts`,
+  );
+}

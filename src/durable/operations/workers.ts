@@ -1,0 +1,112 @@
+import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
+import { ApiError } from "../../protocol/errors.ts";
+import { plural } from "../../protocol/format.ts";
+import { CLOSE } from "../../protocol/frames.ts";
+import type { WorkerView } from "../../protocol/worker.ts";
+import { applyLoss } from "../../scheduling/lifecycle.ts";
+import { stateOf, type Worker, type WorkerRecord } from "../../scheduling/worker.ts";
+import type { Actor } from "../actor.ts";
+import type { Cluster } from "../cluster.ts";
+import { changeRanksOn, disconnect } from "../connections.ts";
+import { tags } from "../host.ts";
+import { withdrawOffersTo } from "../offers.ts";
+import { saveWorker } from "../save.ts";
+import { timeOrNull } from "../views.ts";
+
+type OfWorker = InputOf<"drainWorker">;
+
+export function listWorkers(cluster: Cluster): AnswerOf<"listWorkers"> {
+  const workers = [...cluster.fleet.workers.values()].map((worker) => view(cluster, worker));
+  return { workers: workers.sort((a, b) => (a.name < b.name ? -1 : 1)) };
+}
+
+/** Asks the agents for readings. Those are nobody's state, so the caller gathers them outside any step. */
+export function listGpus(
+  cluster: Cluster,
+  _: Actor,
+  { requestId }: { requestId: string },
+): { workers: WorkerView[]; asked: [id: string, name: string][] } {
+  const asked = [...cluster.fleet.workers.values()]
+    .map(({ record }) => record)
+    .filter(({ connectionId, condition }) => connectionId !== null && condition.cards.length > 0);
+  for (const record of asked) cluster.outbox.tell(record, { type: "sample", requestId });
+  return { ...listWorkers(cluster), asked: asked.map(({ id, name }) => [id, name]) };
+}
+
+export function drainWorker(cluster: Cluster, _: Actor, input: OfWorker): WorkerView {
+  return change(cluster, requireWorker(cluster, input), { isDraining: true });
+}
+
+export function resumeWorker(cluster: Cluster, _: Actor, input: OfWorker): WorkerView {
+  return change(cluster, requireWorker(cluster, input), { isDraining: false, quarantine: null, startFailures: [] });
+}
+
+export function loseWorker(cluster: Cluster, actor: Actor, input: OfWorker): WorkerView {
+  const worker = requireWorker(cluster, input);
+  const message = `${actor.name} declared ${worker.record.name} lost`;
+  disconnect(cluster, worker, CLOSE.retry, "declared lost");
+  changeRanksOn(cluster, worker, (job, rank) => applyLoss(job, rank, message, cluster.nowMs));
+  return change(cluster, worker, { lostAtMs: cluster.nowMs });
+}
+
+export function removeWorker(cluster: Cluster, _: Actor, input: OfWorker): AnswerOf<"removeWorker"> {
+  const worker = requireWorker(cluster, input);
+  const { id, name } = worker.record;
+  const jobs = cluster.jobsOn(worker).length;
+  if (jobs > 0)
+    throw new ApiError("conflict", `${name} still has ${plural(jobs, "job")}; drain it and wait, or declare it lost`);
+  withdrawOffersTo(cluster, worker);
+  cluster.workerRecords.delete(id);
+  cluster.fleet.removeWorker(worker);
+  cluster.outbox.close(tags.worker(id), CLOSE.revoked, "this worker has been removed from the cluster");
+  return {};
+}
+
+function requireWorker(cluster: Cluster, { params }: OfWorker): Worker {
+  const worker = cluster.findWorker(params.name);
+  if (!worker) throw new ApiError("not_found", `there is no worker ${params.name}`);
+  return worker;
+}
+
+function change(cluster: Cluster, worker: Worker, changed: Partial<WorkerRecord>): WorkerView {
+  return view(cluster, saveWorker(cluster, { ...worker.record, ...changed }));
+}
+
+function view(cluster: Cluster, worker: Worker): WorkerView {
+  const { record, room } = worker;
+  const { inventory, condition } = record;
+  const jobs = cluster.jobsOn(worker);
+  const gpus = condition.cards.map(({ id, backend, model, memoryMiB, sizeGb, withheld, occupied }) => ({
+    id,
+    backend,
+    model,
+    memoryMiB,
+    sizeGb,
+    jobs: jobs.flatMap((job) => {
+      const hold = worker.holds.get(job.id);
+      return hold?.seat.cardIds.includes(id)
+        ? { id: job.id, owner: job.owner, reservedMiB: hold.claim.shape.vramMiB || memoryMiB }
+        : [];
+    }),
+    reason: withheld ?? occupied ?? null,
+  }));
+  return {
+    name: record.name,
+    state: stateOf(record),
+    reason:
+      record.quarantine ??
+      (worker.isUnresponsive ? "it has not answered an offer" : (condition.declining ?? condition.gpuFault)),
+    version: record.version,
+    site: record.site,
+    address: inventory.address,
+    labels: inventory.labels,
+    cpus: inventory.cpus,
+    freeCpus: Math.max(0, room.milliCpus) / 1000,
+    memoryMiB: inventory.memoryMiB,
+    freeMemoryMiB: Math.max(0, room.memoryMiB),
+    slots: inventory.slots,
+    gpus,
+    jobs: jobs.map(({ id }) => id),
+    offlineSince: timeOrNull(record.offlineSinceMs),
+  };
+}

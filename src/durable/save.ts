@@ -1,0 +1,106 @@
+// The one way in which a job or a worker changes. All that follows from a change follows here.
+import { hasEnded, isLive } from "../protocol/job.ts";
+import { charge, dominantShare } from "../scheduling/fair-share.ts";
+import { amountsOf } from "../scheduling/fleet.ts";
+import {
+  claimOf,
+  isOpen,
+  isReady,
+  type Job,
+  NO_JOB_SET,
+  type Placement,
+  refOf,
+  shapeOfJob,
+} from "../scheduling/job.ts";
+import { orderFor } from "../scheduling/lifecycle.ts";
+import type { Worker, WorkerRecord } from "../scheduling/worker.ts";
+import { addChore } from "./chore-list.ts";
+import type { Cluster } from "./cluster.ts";
+import { withdrawOfferOf, withdrawOffersTo } from "./offers.ts";
+import type { Tenancy } from "./storage/usage.ts";
+
+export function saveNewJob(cluster: Cluster, job: Job): void {
+  const groupKey = cluster.jobs.insert(job);
+  const group = groupKey === null ? undefined : cluster.backlog.add(groupKey, job);
+  cluster.demand.observe(group?.shape ?? shapeOfJob(job), cluster.fleet);
+  recordStateChange(cluster, null, job);
+}
+
+export function saveJob(cluster: Cluster, before: Job, job: Job): Job {
+  if (job === before) return job;
+  const oldKey = isReady(before) ? cluster.jobs.groupKeyOf(job.id) : null;
+  const newKey = cluster.jobs.update(before, job);
+  if (before.attempt && before.attempt.number !== job.attempt?.number) cluster.attempts.put(job.id, before.attempt);
+
+  if (oldKey !== null) {
+    withdrawOfferOf(cluster, job.id);
+    cluster.backlog.remove(oldKey, job.id);
+    if (newKey === null) cluster.promises.delete(job.id);
+  }
+  if (newKey !== null) cluster.backlog.add(newKey, job);
+  if (job.notBeforeMs !== null) cluster.due.backoffMs = Math.min(cluster.due.backoffMs, job.notBeforeMs);
+
+  if (isLive(job.state)) cluster.liveJobs.set(job.id, job);
+  else cluster.liveJobs.delete(job.id);
+  cluster.fleet.setClaim(job.id, claimOf(job));
+  if (isLive(before.state)) chargeEndedRanks(cluster, before, job);
+
+  const hasNews = job.attempt?.nonce !== before.attempt?.nonce || (job.attempt?.verdict && !before.attempt?.verdict);
+  if (hasNews) for (const placement of job.attempt?.placements ?? []) instruct(cluster, job, placement);
+  if (job.state !== before.state) recordStateChange(cluster, before, job);
+  return job;
+}
+
+/** Tells a rank's worker what the scheduler still waits for it to do, if anything. Safe to repeat. */
+export function instruct(cluster: Cluster, job: Job, placement: Placement): void {
+  const worker = cluster.fleet.workers.get(placement.workerId);
+  if (!worker || !job.attempt || !isOpen(placement)) return;
+  if (job.attempt.verdict) {
+    cluster.outbox.tell(worker.record, { type: "stop", ref: refOf(job.id, job.attempt) });
+  } else if (placement.state === "starting") {
+    cluster.outbox.tell(worker.record, { type: "start", order: orderFor(job, job.attempt, placement) });
+  }
+}
+
+export function saveWorker(cluster: Cluster, record: WorkerRecord): Worker {
+  cluster.workerRecords.put(record.id, record);
+  const worker = cluster.fleet.putWorker(record);
+  // They were made to the worker as it was.
+  withdrawOffersTo(cluster, worker);
+  return worker;
+}
+
+export function tenancyOf(job: Job, placement: Placement, toMs: number): Tenancy {
+  const fromMs = job.attempt?.startedAtMs ?? toMs;
+  return { owner: job.owner, queue: job.queue, gpus: placement.milliGpus / 1000, cpus: job.spec.cpus, fromMs, toMs };
+}
+
+function chargeEndedRanks(cluster: Cluster, before: Job, job: Job): void {
+  for (const [rank, placement] of job.attempt?.placements.entries() ?? []) {
+    const was = before.attempt?.placements[rank];
+    if (isOpen(placement) || !was || !isOpen(was)) continue;
+    const tenancy = tenancyOf(job, placement, cluster.nowMs);
+    cluster.usage.add(tenancy);
+    const share = dominantShare(amountsOf({ shape: shapeOfJob(job), seats: [placement] }), cluster.fleet.capacity);
+    const run = { share: Math.min(1, share), durationMs: tenancy.toMs - tenancy.fromMs };
+    const queue = cluster.queues.edit(job.queue);
+    queue.recentUsage = charge(queue.recentUsage, run, cluster.usageHalfLifeMs, cluster.nowMs);
+  }
+}
+
+function recordStateChange(cluster: Cluster, before: Job | null, job: Job): void {
+  cluster.queues.recordChange(before, job);
+  if (before) cluster.changedJobs.set(job.id, job);
+  if (job.jobSetId !== NO_JOB_SET) {
+    const isRevived = before !== null && hasEnded(before.state);
+    const reason = job.reason ?? (isRevived ? null : (job.attempt?.verdict?.reason ?? null));
+    cluster.jobSets.recordChange(before, job, reason, cluster.nowMs);
+  }
+  if (before && hasEnded(job.state) && cluster.dependencies.childrenOf(job.id, cluster.ids.last, 1).length > 0) {
+    addChore(cluster, {
+      kind: "tellDependents",
+      parent: { id: job.id, state: job.state },
+      lastJobId: cluster.ids.last,
+    });
+  }
+}

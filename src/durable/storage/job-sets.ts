@@ -1,0 +1,125 @@
+import type { Reason } from "../../protocol/fields.ts";
+import { isoTime } from "../../protocol/format.ts";
+import type { JobState } from "../../protocol/job.ts";
+import { type Counts, emptyCounts, type JobSetEvent } from "../../protocol/queue.ts";
+import type { Job } from "../../scheduling/job.ts";
+import type { Sql, SqlValue } from "../host.ts";
+
+export interface JobSet {
+  /** The id of its first job. */
+  id: number;
+  queue: string;
+  name: string;
+  owners: string[];
+  counts: Counts;
+  lastJobId: number;
+  submittedAtMs: number;
+  lastSeq: number;
+  /** Events ride in the set's row until there is a page of them, so that an event costs no row of its own. */
+  recentEvents: StoredEvent[];
+}
+
+type StoredEvent = [jobId: number, attempt: number, state: JobState, atMs: number, reason: Reason | null];
+
+const RECENT_EVENTS_MAX = 50;
+const EVENTS_PER_ROW_MAX = 250;
+
+export class JobSetStore {
+  readonly #sql: Sql;
+  /** The sets that this step has changed, each with the seq it had before. */
+  readonly #changed = new Map<number, { set: JobSet; seqBefore: number }>();
+
+  constructor(sql: Sql) {
+    this.#sql = sql;
+  }
+
+  get(id: number): JobSet | undefined {
+    return this.#changed.get(id)?.set ?? this.#select("WHERE id = ?", id)[0];
+  }
+
+  find(queue: string, name: string): JobSet | undefined {
+    for (const { set } of this.#changed.values()) if (set.name === name && set.queue === queue) return set;
+    return this.#select("WHERE name = ? AND queue = ?", name, queue)[0];
+  }
+
+  named(name: string): JobSet[] {
+    return this.#select("WHERE name = ?", name).sort((a, b) => b.id - a.id);
+  }
+
+  before(id: number, queue: string | undefined, limit: number): JobSet[] {
+    if (queue === undefined) return this.#select("WHERE id < ? ORDER BY id DESC LIMIT ?", id, limit);
+    return this.#select("WHERE queue = ? AND id < ? ORDER BY id DESC LIMIT ?", queue, id, limit);
+  }
+
+  /** The set is stored with its first event. */
+  create(id: number, queue: string, name: string, nowMs: number): JobSet {
+    const empty = { owners: [], counts: emptyCounts(), lastSeq: 0, recentEvents: [] };
+    const set: JobSet = { id, queue, name, lastJobId: id, submittedAtMs: nowMs, ...empty };
+    this.#changed.set(id, { set, seqBefore: 0 });
+    return set;
+  }
+
+  recordChange(before: Job | null, job: Job, reason: Reason | null, nowMs: number): void {
+    const set = this.get(job.jobSetId);
+    if (!set) return;
+    if (!this.#changed.has(set.id)) this.#changed.set(set.id, { set, seqBefore: set.lastSeq });
+    if (before) set.counts[before.state]--;
+    set.counts[job.state]++;
+    set.lastJobId = Math.max(set.lastJobId, job.id);
+    if (!set.owners.includes(job.owner)) set.owners.push(job.owner);
+    set.recentEvents.push([job.id, job.attempt?.number ?? 0, job.state, nowMs, reason]);
+    set.lastSeq++;
+  }
+
+  eventsAfter(set: JobSet, seq: number, limit: number): JobSetEvent[] {
+    const events: JobSetEvent[] = [];
+    const take = (stored: StoredEvent[], lastSeq: number) =>
+      events.push(...numbered(stored, lastSeq).filter((event) => event.seq > seq));
+    const firstRecentSeq = set.lastSeq - set.recentEvents.length + 1;
+    while (events.length < limit) {
+      const reached = events.at(-1)?.seq ?? seq;
+      if (reached + 1 >= firstRecentSeq) {
+        take(set.recentEvents, set.lastSeq);
+        break;
+      }
+      const [row] = this.#sql.all<{ last_seq: number; events: string }>(
+        "SELECT last_seq, events FROM event_pages WHERE job_set_id = ? AND last_seq > ? ORDER BY last_seq LIMIT 1",
+        ...[set.id, reached],
+      );
+      if (!row) break;
+      take(JSON.parse(row.events) as StoredEvent[], row.last_seq);
+    }
+    return events.slice(0, limit);
+  }
+
+  /** Writes each changed set once, and returns them. */
+  flush(): { set: JobSet; seqBefore: number }[] {
+    const changed = [...this.#changed.values()];
+    this.#changed.clear();
+    for (const { set, seqBefore } of changed) {
+      while (set.recentEvents.length > RECENT_EVENTS_MAX) {
+        const page = JSON.stringify(set.recentEvents.splice(0, EVENTS_PER_ROW_MAX));
+        this.#sql.run("INSERT INTO event_pages VALUES (?, ?, ?)", set.id, set.lastSeq - set.recentEvents.length, page);
+      }
+      if (seqBefore > 0) this.#sql.run("UPDATE job_sets SET record = ? WHERE id = ?", JSON.stringify(set), set.id);
+      else this.#sql.run("INSERT INTO job_sets VALUES (?, ?, ?, ?)", set.id, set.queue, set.name, JSON.stringify(set));
+    }
+    return changed;
+  }
+
+  #select(clause: string, ...values: SqlValue[]): JobSet[] {
+    const rows = this.#sql.all<{ record: string }>(`SELECT record FROM job_sets ${clause}`, ...values);
+    return rows.map(({ record }) => JSON.parse(record) as JobSet);
+  }
+}
+
+function numbered(events: StoredEvent[], lastSeq: number): JobSetEvent[] {
+  return events.map(([jobId, attempt, state, atMs, reason], index) => ({
+    seq: lastSeq - events.length + 1 + index,
+    jobId,
+    attempt,
+    state,
+    reason,
+    at: isoTime(atMs),
+  }));
+}

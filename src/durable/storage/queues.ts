@@ -1,0 +1,94 @@
+import { type EndedState, hasEnded } from "../../protocol/job.ts";
+import type { QueueSettings } from "../../protocol/queue.ts";
+import type { RecentUsage } from "../../scheduling/fair-share.ts";
+import type { Job } from "../../scheduling/job.ts";
+import { poolOf } from "../../scheduling/shape.ts";
+import type { Sql } from "../host.ts";
+import { RecordTable } from "./records.ts";
+
+export interface Queue {
+  name: string;
+  settings: QueueSettings;
+  /** A removed queue keeps its row, because its ended jobs are still counted in it. */
+  isRemoved: boolean;
+  recentUsage: RecentUsage;
+  /** Waiting and live jobs together, by slot pool, so that a start writes nothing here. */
+  unfinished: [pool: string, count: number][];
+  ended: Record<EndedState, number>;
+}
+
+export const DEFAULT_QUEUE_SETTINGS: QueueSettings = {
+  weight: 1,
+  maxGpus: null,
+  members: [],
+  defaultTimeLimitSeconds: null,
+  maxTimeLimitSeconds: null,
+};
+
+/** All queues, in memory. A queue is written once at the end of a step that changed it. */
+export class QueueStore {
+  readonly #table: RecordTable<Queue>;
+  readonly #queues: Map<string, Queue>;
+  readonly #changed = new Set<Queue>();
+
+  constructor(sql: Sql) {
+    this.#table = new RecordTable(sql, "queues", "name");
+    this.#queues = new Map(this.#table.all().map((queue) => [queue.name, queue]));
+  }
+
+  get size(): number {
+    return this.#queues.size;
+  }
+
+  find(name: string): Queue | undefined {
+    const queue = this.#queues.get(name);
+    return queue?.isRemoved ? undefined : queue;
+  }
+
+  /** Removed ones too. */
+  all(): Queue[] {
+    return [...this.#queues.values()];
+  }
+
+  /** The queue, to be changed in place. Makes it if need be. */
+  edit(name: string): Queue {
+    const queue = this.#queues.get(name) ?? emptyQueue(name);
+    queue.isRemoved = false;
+    this.#queues.set(name, queue);
+    this.#changed.add(queue);
+    return queue;
+  }
+
+  recordChange(before: Job | null, job: Job): void {
+    if (before && !hasEnded(before.state) && !hasEnded(job.state)) return;
+    const queue = this.edit(job.queue);
+    if (before) count(queue, before, -1);
+    count(queue, job, 1);
+  }
+
+  flush(): void {
+    for (const queue of this.#changed) this.#table.put(queue.name, queue);
+    this.#changed.clear();
+  }
+}
+
+export function emptyQueue(name: string): Queue {
+  return {
+    name,
+    settings: DEFAULT_QUEUE_SETTINGS,
+    isRemoved: false,
+    recentUsage: { seconds: 0, atMs: 0 },
+    unfinished: [],
+    ended: { succeeded: 0, failed: 0, cancelled: 0 },
+  };
+}
+
+function count(queue: Queue, job: Job, amount: number): void {
+  if (hasEnded(job.state)) {
+    queue.ended[job.state] += amount;
+    return;
+  }
+  const byPool = new Map(queue.unfinished);
+  byPool.set(poolOf(job.spec), (byPool.get(poolOf(job.spec)) ?? 0) + amount);
+  queue.unfinished = [...byPool].filter(([, jobs]) => jobs > 0);
+}

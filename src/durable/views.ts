@@ -1,0 +1,114 @@
+// Jobs as the API shows them.
+import { isoTime } from "../protocol/format.ts";
+import { type AttemptView, hasEnded, type JobView, type LogState } from "../protocol/job.ts";
+import { gpusOf } from "../protocol/job-spec.ts";
+import { groupKeyOf } from "../scheduling/backlog.ts";
+import { Explainer } from "../scheduling/explain.ts";
+import { type Attempt, isOpen, isReady, type Job, type Placement } from "../scheduling/job.ts";
+import { exitCodeOf } from "../scheduling/lifecycle.ts";
+import { poolOf } from "../scheduling/shape.ts";
+import type { Cluster } from "./cluster.ts";
+
+const HIDDEN = "(hidden)";
+
+/** Shows jobs to one reader within one step. */
+export class JobViewer {
+  readonly #cluster: Cluster;
+  readonly #seesEnvOf: (job: Job) => boolean;
+  readonly #explainer: Explainer;
+
+  constructor(cluster: Cluster, seesEnvOf: (job: Job) => boolean) {
+    this.#cluster = cluster;
+    this.#seesEnvOf = seesEnvOf;
+    this.#explainer = new Explainer(cluster, cluster.nowMs);
+  }
+
+  view(job: Job): JobView {
+    const latest = viewAttempt(this.#cluster, job.attempt);
+    const isOver = hasEnded(job.state);
+    return {
+      id: job.id,
+      state: job.state,
+      spec: this.#specOf(job),
+      owner: job.owner,
+      ...latest,
+      exitCode: isOver ? latest.exitCode : null,
+      reason: this.#reasonOf(job),
+      logState: isOver ? latest.logState : "pending",
+      outputsState: isOver ? "complete" : "pending",
+      submittedAt: isoTime(job.submittedAtMs),
+      finishedAt: timeOrNull(job.finishedAtMs),
+    };
+  }
+
+  #specOf(job: Job): JobView["spec"] {
+    const { env } = job.spec;
+    return {
+      ...job.spec,
+      queue: job.queue,
+      slotPool: poolOf(job.spec),
+      priority: job.priority,
+      held: job.isHeld || undefined,
+      gpus: gpusOf(job.spec),
+      timeLimitSeconds: job.timeLimitSeconds ?? undefined,
+      env: env && !this.#seesEnvOf(job) ? Object.fromEntries(Object.keys(env).map((name) => [name, HIDDEN])) : env,
+    };
+  }
+
+  #reasonOf(job: Job): JobView["reason"] {
+    const { backlog, jobs } = this.#cluster;
+    if (job.state === "queued") {
+      const group = isReady(job)
+        ? (backlog.groups.get(groupKeyOf(job)) ?? backlog.groups.get(jobs.groupKeyOf(job.id) ?? ""))
+        : undefined;
+      return this.#explainer.explain(job, group);
+    }
+    const away = job.attempt?.placements.find(({ isUnreachable }) => isUnreachable);
+    if (job.state === "unreachable" && away) {
+      return {
+        code: "worker_offline",
+        message: `${away.workerName} is out of contact; the job may well be running still`,
+      };
+    }
+    const reason = job.reason ?? job.attempt?.verdict?.reason ?? null;
+    return reason && away
+      ? { ...reason, message: `${reason.message}; ${away.workerName} is out of contact and has not confirmed` }
+      : reason;
+  }
+}
+
+export function viewAttempt(cluster: Cluster, attempt: Attempt | null): AttemptView {
+  const placements = attempt?.placements ?? [];
+  const logStates = placements.map((placement) => logStateOf(cluster, placement));
+  const measured = placements.flatMap(({ usage }) => usage ?? []).sort((a, b) => b.peakVramMiB - a.peakVramMiB);
+  return {
+    attempt: attempt?.number ?? 0,
+    exitCode: attempt && exitCodeOf(attempt),
+    reason: attempt?.verdict?.reason ?? null,
+    placements: placements.map((placement, rank) => ({
+      worker: placement.workerName,
+      rank,
+      gpus: placement.cardIds,
+      state:
+        isOpen(placement) && attempt?.verdict ? "stopping" : placement.isUnreachable ? "unreachable" : placement.state,
+      exitCode: placement.exitCode,
+    })),
+    usage: measured[0] ? { ...measured[0], warnings: measured.flatMap(({ warnings }) => warnings).slice(0, 4) } : {},
+    logState: (["pending", "partial"] as const).find((state) => logStates.includes(state)) ?? "complete",
+    startedAt: timeOrNull(attempt?.startedAtMs ?? null),
+    finishedAt: timeOrNull(attempt?.finishedAtMs ?? null),
+  };
+}
+
+/** A partial log can still become complete, should its worker come back. */
+function logStateOf(cluster: Cluster, placement: Placement): LogState {
+  if (placement.log !== "worker") return "complete";
+  if (placement.finishedAtMs === null) return "pending";
+  const record = cluster.fleet.workers.get(placement.workerId)?.record;
+  const isWrittenOff = !record || placement.isGivenUp || (record.lostAtMs ?? 0) >= placement.finishedAtMs;
+  return isWrittenOff ? "partial" : "pending";
+}
+
+export function timeOrNull(timeMs: number | null): string | null {
+  return timeMs === null ? null : isoTime(timeMs);
+}

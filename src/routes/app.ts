@@ -1,0 +1,57 @@
+import { Hono } from "hono";
+import { type EndpointName, endpoints } from "../protocol/endpoints.ts";
+import { ApiError } from "../protocol/errors.ts";
+import { VERSION } from "../protocol/version.ts";
+import { authenticate } from "./authenticate.ts";
+import type { AppContext, AppEnv } from "./context.ts";
+import { handlers } from "./handlers.ts";
+import { callScheduler } from "./objects.ts";
+import { buildOpenApiDocument } from "./openapi.ts";
+import { type Handler, serve } from "./serve.ts";
+import { ticketRoutes } from "./ticket-routes.ts";
+
+const RETRY_AFTER_SECONDS: Partial<Record<ApiError["code"], number>> = {
+  unavailable: 1,
+  overloaded: 5,
+  limit_reached: 60,
+  not_configured: 60,
+};
+
+let openApiDocument: object | undefined;
+
+export const app = new Hono<AppEnv>();
+
+app.get("/healthz", (c) => c.json({ ok: true, version: VERSION }));
+app.get("/openapi.json", (c) => {
+  openApiDocument ??= buildOpenApiDocument();
+  return c.json(openApiDocument);
+});
+app.route("/", ticketRoutes);
+
+// Everything below needs a token, whatever its path.
+app.use(authenticate);
+for (const name of Object.keys(endpoints) as EndpointName[]) mount(name);
+
+app.notFound((c) =>
+  refuse(
+    c,
+    new ApiError("not_found", `there is no route ${c.req.method} ${c.req.path.slice(0, 200)}; see /openapi.json`),
+  ),
+);
+app.onError((error, c) => {
+  if (error instanceof ApiError) return refuse(c, error);
+  console.error(error);
+  return refuse(c, new ApiError("internal", "labq met a fault of its own; the deployment's logs have the details"));
+});
+
+function mount<Name extends EndpointName>(name: Name): void {
+  const passThrough: Handler<Name> = async (c, input) => Response.json(await callScheduler(c, name, input as never));
+  serve(app, name, handlers[name] ?? passThrough);
+}
+
+function refuse(c: AppContext, error: ApiError): Response {
+  const retryAfter = RETRY_AFTER_SECONDS[error.code];
+  if (retryAfter !== undefined) c.header("retry-after", `${retryAfter}`);
+  if (error.status === 401) c.header("www-authenticate", "Bearer");
+  return c.json({ error: error.problem }, error.status);
+}

@@ -1,0 +1,19 @@
+import type { Context } from "hono";
+import type { Relay } from "../durable/relay.ts";
+import type { Scheduler } from "../durable/scheduler.ts";
+import type { Caller } from "../protocol/access.ts";
+
+export interface Bindings {
+  SCHEDULER: DurableObjectNamespace<Scheduler>;
+  RELAY: DurableObjectNamespace<Relay>;
+  FILES: R2Bucket;
+  LABQ_ADMIN_TOKEN?: string;
+  LABQ_SIGNING_KEY?: string;
+}
+
+export interface AppEnv {
+  Bindings: Bindings;
+  Variables: { cluster: string; caller: Caller };
+}
+
+export type AppContext = Context<AppEnv>;

@@ -1,0 +1,61 @@
+// The endpoints that need more than one call passed through to the Scheduler.
+import type { EndpointName } from "../protocol/endpoints.ts";
+import { outcomeOf, unwrap } from "../protocol/errors.ts";
+import { parseJobSpec, requireSpecSize } from "../protocol/job-spec.ts";
+import { createLogTicket, readLog, streamLog } from "./logs.ts";
+import { withRetries } from "./object-errors.ts";
+import { callScheduler, isUpgrade, openSchedulerSocket, relayOf, schedulerOf } from "./objects.ts";
+import type { Handler } from "./serve.ts";
+import { signClaims } from "./signing.ts";
+
+export const handlers: { [Name in EndpointName]?: Handler<Name> } = {
+  async submitJob(c, { body }) {
+    const { job, isNew } = await callScheduler(c, "submitJob", { body: requireSpecSize(body) }, body.key !== undefined);
+    return c.json(job, isNew ? 201 : 200);
+  },
+
+  async submitJobs(c, { body }) {
+    const specs = body.jobs.map((spec) => outcomeOf(() => parseJobSpec(spec)));
+    const allHaveKeys = specs.every((spec) => "error" in spec || spec.value.key !== undefined);
+    return c.json(await callScheduler(c, "submitJobs", { specs }, allHaveKeys));
+  },
+
+  watchJob: (c, input) => openSchedulerSocket(c, "watchJob", input),
+  readLog,
+  streamLog,
+  createLogTicket,
+
+  async putQueue(c, input) {
+    const onlyIfAbsent = c.req.header("if-none-match") === "*";
+    const { queue, isNew } = await callScheduler(c, "putQueue", { ...input, onlyIfAbsent }, true);
+    return c.json(queue, isNew ? 201 : 200);
+  },
+
+  async listEvents(c, input) {
+    if (isUpgrade(c)) return openSchedulerSocket(c, "listEvents", { ...input, isSocket: true });
+    return c.json(await callScheduler(c, "listEvents", input));
+  },
+
+  listGpus: async (c) =>
+    c.json(unwrap(await withRetries(async () => await schedulerOf(c).listGpus(c.var.caller), true))),
+
+  async createToken(c, input) {
+    const created = await callScheduler(c, "createToken", input);
+    const token = await signClaims(c.env, { cluster: c.var.cluster, use: "token", sub: created.id });
+    return c.json({ ...created, token }, 201);
+  },
+
+  async revokeToken(c, input) {
+    const answer = await callScheduler(c, "revokeToken", input);
+    await withRetries(() => relayOf(c).revoke(input.params.id), true);
+    return c.json(answer);
+  },
+
+  async joinWorker(c, input) {
+    const { workerId } = await callScheduler(c, "joinWorker", input, true);
+    return c.json({ credential: await signClaims(c.env, { cluster: c.var.cluster, use: "worker", sub: workerId }) });
+  },
+
+  connectWorker: (c) =>
+    openSchedulerSocket(c, "connectWorker", { publicAddress: c.req.header("cf-connecting-ip") ?? "0.0.0.0" }),
+};

@@ -1,0 +1,36 @@
+import { OpenAPIHono, type RouteConfig } from "@hono/zod-openapi";
+import type * as z from "zod";
+import { type Endpoint, endpoints, splitRoute } from "../protocol/endpoints.ts";
+import { errorAnswer } from "../protocol/errors.ts";
+import { VERSION } from "../protocol/version.ts";
+
+function json(schema: z.ZodType) {
+  return { content: { "application/json": { schema } } };
+}
+
+function describe(operationId: string, endpoint: Endpoint): RouteConfig {
+  const { method, path } = splitRoute(endpoint);
+  const { summary, roles, params, query, body, answer, statuses = [200] } = endpoint;
+  const success = answer ? json(answer) : { content: { "application/octet-stream": { schema: {} } } };
+  const responses = statuses.map((status) => [
+    status,
+    status === 101 ? { description: "A WebSocket" } : { description: "Done", ...success },
+  ]);
+  return {
+    operationId,
+    method: method.toLowerCase() as RouteConfig["method"],
+    path,
+    summary,
+    description: `Roles: ${roles.join(", ")}.`,
+    security: [{ token: [] }],
+    request: { params, query, body: body && { required: true, ...json(body) } },
+    responses: { ...Object.fromEntries(responses), default: { description: "Refused", ...json(errorAnswer) } },
+  };
+}
+
+export function buildOpenApiDocument(): object {
+  const api = new OpenAPIHono();
+  api.openAPIRegistry.registerComponent("securitySchemes", "token", { type: "http", scheme: "bearer" });
+  for (const [name, endpoint] of Object.entries(endpoints)) api.openAPIRegistry.registerPath(describe(name, endpoint));
+  return api.getOpenAPI31Document({ openapi: "3.1.0", info: { title: "labq", version: VERSION } });
+}

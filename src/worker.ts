@@ -1,0 +1,3 @@
+export { Relay } from "./durable/relay.ts";
+export { Scheduler } from "./durable/scheduler.ts";
+export { app as default } from "./routes/app.ts";
