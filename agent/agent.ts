@@ -1,0 +1,137 @@
+// Puts an agent together, and runs it.
+import fs from "node:fs";
+import os from "node:os";
+import { plural } from "../src/protocol/format.ts";
+import { validate } from "../src/protocol/validate.ts";
+import { VERSION } from "../src/protocol/version.ts";
+import { type Card, inventory as inventorySchema } from "../src/protocol/worker.ts";
+import { DiskGauge } from "./disk.ts";
+import { messageOf } from "./files.ts";
+import { GpuMonitor } from "./gpus/monitor.ts";
+import { join } from "./join.ts";
+import { Link } from "./link.ts";
+import { serveLog } from "./logs/server.ts";
+import { type Declared, describeMachine } from "./machine.ts";
+import { createClient } from "./network.ts";
+import { PortFinder } from "./ports.ts";
+import { BOOT_ID, sinceBootMs } from "./process/identity.ts";
+import { Runner, type RunnerOptions } from "./runner.ts";
+import { Session } from "./session.ts";
+import { SetupError } from "./setup-error.ts";
+import { type Identity, StateDir } from "./state-dir.ts";
+
+const CONDITION_INTERVAL_MS = 5000;
+
+export interface AgentOptions extends Declared, RunnerOptions {
+  url?: string;
+  /** Needed only until the agent has joined. */
+  token?: string;
+  name?: string;
+  stateDir: string;
+  /** Declared cards. Without these they are detected. */
+  cards?: Card[];
+  minFreeDiskMiB: number;
+  note(message: string): void;
+}
+
+export interface Agent {
+  /** Settles when the scheduler first takes it on. */
+  ready: Promise<void>;
+  /** Rejects if it is turned away for good. */
+  finished: Promise<void>;
+  /** Disconnects. Jobs run on, and the next agent with this state folder picks them up. */
+  close(): void;
+}
+
+export function defaultWorkerName(): string {
+  return (
+    (os.hostname().split(".")[0] ?? "")
+      .replace(/[^\w-]/g, "-")
+      .replace(/^[-_]+/, "")
+      .slice(0, 64) || "worker"
+  );
+}
+
+export async function startAgent(options: AgentOptions): Promise<Agent> {
+  const inventory = validate(inventorySchema, describeMachine(options));
+  if (options.sharedDir !== undefined && !fs.statSync(options.sharedDir, { throwIfNoEntry: false })?.isDirectory()) {
+    throw new SetupError(`--shared-dir: ${options.sharedDir} is not a folder; is it mounted?`);
+  }
+  const note = withoutRepeats(options.note);
+  const state = new StateDir(options.stateDir);
+  const identity = await joined(state, state.open(options.name, defaultWorkerName()), options);
+  const client = createClient(options.url ?? identity.url, identity.credential);
+  const disk = new DiskGauge(state.path, options.minFreeDiskMiB);
+  const ports = new PortFinder();
+  const ready = Promise.withResolvers<void>();
+  const gpus = new GpuMonitor(options.cards, () => session.reportCondition(), note);
+
+  const session: Session = new Session({
+    nowMs: sinceBootMs,
+    defer: setImmediate,
+    identity: () => ({ journalId: identity.journalId, bootId: BOOT_ID, version: VERSION, inventory }),
+    condition: () => ({ declining: disk.complaint(), ...gpus.condition() }),
+    readings: () => gpus.readings(),
+    attempts: () =>
+      [...runner.attempts.values()].map(({ ref, hasExited, execution }) => ({
+        ref,
+        hasExited,
+        leaseSeconds: execution.entry.order.leaseSeconds,
+      })),
+    has: (ref) => runner.find(ref) !== undefined,
+    findMasterPort: (then) =>
+      void ports
+        .find(runner.running().flatMap(({ execution }) => execution.entry.order.gang?.masterPort ?? []))
+        .then(then),
+    start: (order, contactMs) => runner.start(order, contactMs),
+    stop: (ref) => runner.find(ref)?.execution.stop(),
+    renewLeases: (contactMs) => runner.renewLeases(contactMs),
+    // The reader tries again, or turns to storage.
+    serveLog: (ref, ticket) => void serveLog(client, ticket, runner.find(ref)?.log).catch(() => {}),
+    onWelcome() {
+      note(
+        `${identity.name} is connected to ${client.url} with ${plural(inventory.cpus, "CPU")} and ${plural(gpus.condition().cards.length, "GPU")}`,
+      );
+      ready.resolve();
+    },
+  });
+  const runner: Runner = new Runner(state, identity, options, { client, session, gpus, note });
+
+  // In this order, so that the first sample already knows which processes are our jobs'.
+  runner.recover();
+  await gpus.start();
+  const link = new Link(client, session, note);
+  const watch = setInterval(() => session.reportCondition(), CONDITION_INTERVAL_MS);
+  const finished = link.run().catch((error: unknown) => {
+    throw new SetupError(
+      `${identity.name} was turned away: ${messageOf(error)}. To join anew, move ${state.path} aside`,
+    );
+  });
+  return { ready: ready.promise, finished: finished.finally(() => clearInterval(watch)), close: () => link.close() };
+}
+
+async function joined(state: StateDir, identity: Identity, { url, token }: AgentOptions): Promise<Required<Identity>> {
+  const { credential } = identity;
+  if (credential !== undefined && identity.url !== undefined) return { ...identity, url: identity.url, credential };
+  if (url === undefined || token === undefined) {
+    throw new SetupError(
+      'to join, set LABQ_URL and LABQ_TOKEN; an admin makes the token with "labq token create NOTE --role agent"',
+    );
+  }
+  const saved = {
+    ...identity,
+    url,
+    credential: await join(createClient(url, token).with({ patienceMs: 60_000 }), identity),
+  };
+  state.save(saved);
+  return saved;
+}
+
+/** A fault that lasts all night is worth one line. */
+function withoutRepeats(note: (message: string) => void): (message: string) => void {
+  let last: string | undefined;
+  return (message) => {
+    if (message !== last) note(message);
+    last = message;
+  };
+}

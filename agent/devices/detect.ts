@@ -1,0 +1,40 @@
+import { machineMemoryMiB } from "../machine.ts";
+import { findProgram } from "../process/programs.ts";
+import { amdSource } from "./amd.ts";
+import { appleSource } from "./apple.ts";
+import type { Device, Source } from "./device.ts";
+import { nvidiaSource } from "./nvidia.ts";
+import { Tool } from "./tool.ts";
+
+/** Where WSL2, ROCm and macOS keep their tools. A service's PATH has none of them. */
+const TOOL_DIRS = "/usr/lib/wsl/lib:/opt/rocm/bin:/usr/sbin";
+
+/** A source for each vendor whose tool is installed. */
+export function findSources(env = process.env): Source[] {
+  const withTool = (name: string, sourceOf: (tool: Tool) => Source): Source[] => {
+    const file = findProgram(name, `${env.PATH}:${TOOL_DIRS}`);
+    return file ? [sourceOf(new Tool(file))] : [];
+  };
+  return [
+    ...withTool("nvidia-smi", (tool) => restricted(nvidiaSource(tool, machineMemoryMiB()), env.CUDA_VISIBLE_DEVICES)),
+    ...withTool("rocm-smi", (tool) => restricted(amdSource(tool), env.ROCR_VISIBLE_DEVICES ?? env.HIP_VISIBLE_DEVICES)),
+    ...withTool("system_profiler", (tool) => appleSource(tool, machineMemoryMiB())),
+  ];
+}
+
+/** Keeps to the cards that a visible-devices variable names, by index or by the start of an id. */
+export function restricted(source: Source, visible: string | undefined): Source {
+  if (visible === undefined) return source;
+  const names = visible.split(",").map((name) => name.trim());
+  const isNamed = ({ card, boardId }: Device) =>
+    names.some((name) => /^(GPU|MIG)-./.test(name) && (card.id.startsWith(name) || boardId.startsWith(name)));
+  // An index is turned into a card once: when a card falls off the bus, those after it move up.
+  let boards: Set<string> | undefined;
+  return {
+    async read() {
+      const devices = await source.read();
+      boards ??= new Set(devices.filter(({ index }) => names.includes(`${index}`)).map(({ boardId }) => boardId));
+      return devices.filter((device) => boards?.has(device.boardId) || isNamed(device));
+    },
+  };
+}

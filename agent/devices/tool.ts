@@ -1,0 +1,60 @@
+import { execFile } from "node:child_process";
+import path from "node:path";
+import { hasCode } from "../files.ts";
+
+const TIMEOUT_MS = 20_000;
+const OUTPUT_BYTES_MAX = 32 * 1024 * 1024;
+
+/** A vendor's tool, which may fail, hang or vanish. */
+export class Tool {
+  readonly #file: string;
+  readonly #name: string;
+  readonly #timeoutMs: number;
+  #isStuck = false;
+
+  constructor(file: string, timeoutMs = TIMEOUT_MS) {
+    this.#file = file;
+    this.#name = path.basename(file);
+    this.#timeoutMs = timeoutMs;
+  }
+
+  /** Gives its output to `parse`. Whatever goes wrong is thrown as one line that names the tool. */
+  async read<T>(args: string[], parse: (output: string) => T): Promise<T> {
+    const output = await this.#run(args);
+    try {
+      return parse(output);
+    } catch {
+      throw new Error(`${this.#name} gave a report that labq cannot read: ${firstLine(output) || "nothing"}`);
+    }
+  }
+
+  #run(args: string[]): Promise<string> {
+    const hung = new Error(`${this.#name} does not answer`);
+    // One that is stuck in the driver cannot be killed, and others would only pile up behind it.
+    if (this.#isStuck) return Promise.reject(hung);
+    return new Promise((resolve, reject) => {
+      const child = execFile(this.#file, args, { maxBuffer: OUTPUT_BYTES_MAX }, (error, stdout, stderr) => {
+        clearTimeout(timer);
+        if (!error) resolve(stdout);
+        else if (hasCode(error, "ENOENT")) reject(new Error(`${this.#name} has gone from ${path.dirname(this.#file)}`));
+        else
+          reject(
+            new Error(`${this.#name} failed: ${firstLine(stdout) || firstLine(stderr) || `exit code ${error.code}`}`),
+          );
+      });
+      const timer = setTimeout(() => {
+        this.#isStuck = child.kill("SIGKILL");
+        child.once("exit", () => (this.#isStuck = false));
+        child.stdout?.destroy();
+        child.stderr?.destroy();
+        reject(hung);
+      }, this.#timeoutMs);
+    });
+  }
+}
+
+function firstLine(text: string): string {
+  return (text.split("\n").find((line) => line.trim() !== "" && !line.trimStart().startsWith("<")) ?? "")
+    .trim()
+    .slice(0, 200);
+}

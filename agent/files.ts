@@ -1,0 +1,47 @@
+import fs from "node:fs";
+
+export function hasCode(error: unknown, code: string): boolean {
+  return error instanceof Error && (error as NodeJS.ErrnoException).code === code;
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function readIfExists(file: string): string | undefined {
+  try {
+    return fs.readFileSync(file, "utf8");
+  } catch (error) {
+    if (hasCode(error, "ENOENT")) return undefined;
+    throw error;
+  }
+}
+
+/** Undefined for a file that is missing, or that a power cut left torn. */
+export function readRecord<T>(file: string): T | undefined {
+  const text = readIfExists(file);
+  try {
+    return text === undefined ? undefined : (JSON.parse(text) as T);
+  } catch {
+    return undefined;
+  }
+}
+
+/** A reader sees the old record or the new, never a part. Only its owner may read it. */
+export function writeRecord(file: string, record: unknown, { flush = false } = {}): void {
+  fs.writeFileSync(`${file}.new`, JSON.stringify(record), { mode: 0o600, flush });
+  fs.renameSync(`${file}.new`, file);
+}
+
+export function removeIfEmpty(dir: string): boolean {
+  try {
+    fs.rmdirSync(dir);
+    return true;
+  } catch (error) {
+    return hasCode(error, "ENOENT");
+  }
+}
+
+export function sizeOf(file: string): number {
+  return fs.statSync(file, { throwIfNoEntry: false })?.size ?? 0;
+}

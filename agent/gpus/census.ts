@@ -1,0 +1,35 @@
+import type { Device, Source } from "../devices/device.ts";
+import { messageOf } from "../files.ts";
+
+/** After this the machine is taken to have one card fewer, and the others go back to work. */
+const MISSING_CARD_PATIENCE_MS = 600_000;
+
+/** One vendor's cards over time: what they were last seen to be, and what is wrong now. */
+export class Census {
+  readonly source: Source;
+  /** Kept through a fault, so that the jobs on them keep their meaning. */
+  devices: Device[] = [];
+  fault: string | null = null;
+  #missingSinceMs: number | undefined;
+
+  constructor(source: Source) {
+    this.source = source;
+  }
+
+  /** Returns the devices that were measured just now. */
+  async take(nowMs: number): Promise<Device[]> {
+    let found: Device[];
+    try {
+      found = await this.source.read();
+    } catch (error) {
+      this.fault = messageOf(error);
+      return [];
+    }
+    const missing = this.devices.filter(({ boardId }) => !found.some((device) => device.boardId === boardId));
+    this.#missingSinceMs = missing.length > 0 ? (this.#missingSinceMs ?? nowMs) : undefined;
+    const isMourning = this.#missingSinceMs !== undefined && nowMs - this.#missingSinceMs < MISSING_CARD_PATIENCE_MS;
+    this.fault = isMourning ? `card ${missing[0]?.boardId} has vanished` : null;
+    this.devices = isMourning ? [...found, ...missing] : found;
+    return found;
+  }
+}

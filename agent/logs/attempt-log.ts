@@ -1,0 +1,176 @@
+// Turns what a job writes (`output`) into its stored log (`log`), which only ever grows at its end.
+import { execFile } from "node:child_process";
+import fs from "node:fs";
+import path from "node:path";
+import { formatMemory } from "../../src/protocol/format.ts";
+import { INLINE_LOG_BYTES_MAX, KIB, LOG_HEAD_BYTES, LOG_TAIL_BYTES, MIB } from "../../src/protocol/limits.ts";
+import { readRecord, sizeOf, writeRecord } from "../files.ts";
+import { settle } from "./settle.ts";
+
+const READ_BYTES = 256 * KIB;
+const RECLAIM_STEP_BYTES = 64 * MIB;
+const NOTHING = Buffer.alloc(0);
+
+/** Saved before any reader sees the bytes that it counts, so offsets hold across restarts. */
+interface Progress {
+  /** How far into the output the log goes. */
+  outputOffset: number;
+  size: number;
+  isFinal: boolean;
+}
+
+export interface Caps {
+  headBytes: number;
+  tailBytes: number;
+}
+
+export class AttemptLog {
+  readonly file: string;
+  /** What a live reader is shown after the stored log. */
+  unfinished: Buffer = NOTHING;
+  /** The whole log, when it is short enough to ride in the exit frame. Then there is no file. */
+  short: Buffer | undefined;
+  readonly #output: string;
+  readonly #progressFile: string;
+  readonly #caps: Caps;
+  #progress: Progress;
+  #turn: Promise<unknown> = Promise.resolve();
+  /** Becomes `unfinished` together with the size that it follows. */
+  #nextUnfinished: Buffer = NOTHING;
+  #seenBytes = 0;
+  #reclaimedBytes = 0;
+
+  constructor(dir: string, caps: Caps = { headBytes: LOG_HEAD_BYTES, tailBytes: LOG_TAIL_BYTES }) {
+    this.file = path.join(dir, "log");
+    this.#output = path.join(dir, "output");
+    this.#progressFile = path.join(dir, "log.json");
+    this.#caps = caps;
+    const saved = readRecord<Progress>(this.#progressFile);
+    // After a power cut the record can be ahead of the file.
+    this.#progress = saved && saved.size <= sizeOf(this.file) ? saved : { outputOffset: 0, size: 0, isFinal: false };
+  }
+
+  get size(): number {
+    return this.short?.length ?? this.#progress.size;
+  }
+
+  get isFinal(): boolean {
+    return this.short !== undefined || this.#progress.isFinal;
+  }
+
+  /** Takes in what the job has written since the last call. */
+  catchUp(): Promise<void> {
+    return this.#inTurn(async () => {
+      const outputBytes = sizeOf(this.#output);
+      if (this.isFinal || outputBytes === this.#seenBytes) return;
+      await this.#commit(await this.#copy(this.#progress, outputBytes, this.#caps.headBytes, false));
+      if (this.size >= this.#caps.headBytes) await this.#showLatestLine(outputBytes);
+      this.#seenBytes = outputBytes;
+      this.#reclaim(outputBytes);
+    });
+  }
+
+  /** Call when no process can write any more. Needs no disk, so a short job's exit is never held up. */
+  finishIfShort(): Buffer | undefined {
+    if (sizeOf(this.#output) > INLINE_LOG_BYTES_MAX || this.#progress.size > INLINE_LOG_BYTES_MAX) return undefined;
+    this.short = sizeOf(this.#output) > 0 ? settle(fs.readFileSync(this.#output), true).settled : NOTHING;
+    this.unfinished = NOTHING;
+    return this.short;
+  }
+
+  /** Call when no process can write any more. */
+  finish(): Promise<void> {
+    return this.#inTurn(async () => {
+      if (this.isFinal) return;
+      const outputBytes = sizeOf(this.#output);
+      let progress = await this.#copy(this.#progress, outputBytes, this.#caps.headBytes, true);
+      if (outputBytes - progress.outputOffset > this.#caps.tailBytes)
+        progress = await this.#skipToTail(progress, outputBytes);
+      await this.#commit({
+        ...(await this.#copy(progress, outputBytes, Number.POSITIVE_INFINITY, true)),
+        isFinal: true,
+      });
+    });
+  }
+
+  async read(offset: number, lengthMax: number): Promise<Buffer> {
+    if (this.short) return this.short.subarray(offset, offset + lengthMax);
+    return offset < this.size
+      ? readAt(this.file, offset, Buffer.allocUnsafe(Math.min(lengthMax, this.size - offset)))
+      : NOTHING;
+  }
+
+  /** Appends settled output to the log, until the output or the log reaches its bound. */
+  async #copy(from: Progress, outputBytes: number, sizeMax: number, isEnd: boolean): Promise<Progress> {
+    let { outputOffset, size } = from;
+    const buffer = Buffer.allocUnsafe(Math.min(READ_BYTES, Math.max(0, outputBytes - outputOffset)));
+    for (let isLast = outputOffset >= outputBytes; !isLast && size < sizeMax; ) {
+      const bytes = await readAt(this.#output, outputOffset, buffer.subarray(0, outputBytes - outputOffset));
+      isLast = bytes.length === 0 || outputOffset + bytes.length >= outputBytes;
+      const { settled, unfinished } = settle(bytes, isEnd && isLast);
+      size = await this.#writeAt(size, settled);
+      outputOffset += bytes.length - unfinished.length;
+      this.#nextUnfinished = Buffer.from(unfinished);
+    }
+    return { outputOffset, size, isFinal: false };
+  }
+
+  async #commit(progress: Progress): Promise<void> {
+    if (progress.isFinal) {
+      await fs.promises.appendFile(this.file, "");
+      await fs.promises.truncate(this.file, progress.size);
+    }
+    writeRecord(this.#progressFile, progress);
+    this.#progress = progress;
+    this.unfinished = this.isFinal ? NOTHING : this.#nextUnfinished;
+  }
+
+  async #skipToTail({ outputOffset, size }: Progress, outputBytes: number): Promise<Progress> {
+    const cut = outputBytes - this.#caps.tailBytes;
+    const lineStart = cut + (await readAt(this.#output, cut, Buffer.allocUnsafe(4 * KIB))).indexOf("\n") + 1;
+    const kept = `its first ${formatMemory(this.#caps.headBytes / MIB)} and last ${formatMemory(this.#caps.tailBytes / MIB)}`;
+    const note = `\n[labq: ${lineStart - outputOffset} bytes of output were dropped here; a log keeps ${kept}]\n`;
+    return { outputOffset: lineStart, size: await this.#writeAt(size, Buffer.from(note)), isFinal: false };
+  }
+
+  async #showLatestLine(outputBytes: number): Promise<void> {
+    const end = await readAt(this.#output, Math.max(0, outputBytes - KIB), Buffer.allocUnsafe(KIB));
+    const latest =
+      end
+        .toString()
+        .split(/[\r\n]/)
+        .findLast(Boolean) ?? "";
+    this.unfinished = Buffer.from(`[labq: the log is full until the job ends; now at] ${latest}`);
+  }
+
+  /** Gives back the disk under output that will never be read again, so that a chatty job cannot fill it. */
+  #reclaim(outputBytes: number): void {
+    const isCapped = this.size >= this.#caps.headBytes;
+    const deadBytes = Math.max(this.#progress.outputOffset, isCapped ? outputBytes - this.#caps.tailBytes : 0);
+    if (deadBytes - this.#reclaimedBytes < RECLAIM_STEP_BYTES) return;
+    this.#reclaimedBytes = deadBytes;
+    // Where there is no such tool or the file system cannot do it, the space comes back when the attempt ends.
+    execFile("fallocate", ["--punch-hole", "--length", `${deadBytes}`, this.#output], () => {});
+  }
+
+  /** At an offset rather than appended, which writes over whatever a crash left past the saved size. */
+  async #writeAt(offset: number, bytes: Buffer): Promise<number> {
+    if (bytes.length === 0) return offset;
+    await using handle = await fs.promises.open(this.file, fs.constants.O_WRONLY | fs.constants.O_CREAT, 0o600);
+    const { bytesWritten } = await handle.write(bytes, 0, bytes.length, offset);
+    if (bytesWritten < bytes.length) throw new Error("the disk is full");
+    return offset + bytes.length;
+  }
+
+  #inTurn(work: () => Promise<void>): Promise<void> {
+    const result = this.#turn.then(work);
+    this.#turn = result.catch(() => {});
+    return result;
+  }
+}
+
+async function readAt(file: string, offset: number, buffer: Buffer): Promise<Buffer> {
+  await using handle = await fs.promises.open(file);
+  const { bytesRead } = await handle.read(buffer, 0, buffer.length, offset);
+  return buffer.subarray(0, bytesRead);
+}

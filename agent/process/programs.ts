@@ -1,0 +1,30 @@
+import fs from "node:fs";
+import path from "node:path";
+
+/** Finds a program as `execvp` would. */
+export function findProgram(
+  program: string,
+  searchPath = process.env.PATH ?? "",
+  cwd = process.cwd(),
+): string | undefined {
+  const candidates = program.includes("/") ? [program] : searchPath.split(":").map((dir) => path.join(dir, program));
+  return candidates.map((candidate) => path.resolve(cwd, candidate)).find(isExecutable);
+}
+
+function isExecutable(file: string): boolean {
+  try {
+    if (!fs.statSync(file, { throwIfNoEntry: false })?.isFile()) return false;
+    fs.accessSync(file, fs.constants.X_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+export function describeMissing(program: string, cwd: string, worker: string): string {
+  const name = JSON.stringify(program.slice(0, 200));
+  if (program.includes("/") && fs.existsSync(path.resolve(cwd, program)))
+    return `${name} on ${worker} is not an executable file`;
+  const hint = /\s/.test(program) ? "; the whole line was taken as one name, so run it through sh -c" : "";
+  return `the program ${name} was not found on ${worker}${hint}`;
+}

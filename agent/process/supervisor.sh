@@ -1,0 +1,188 @@
+#!/bin/sh
+# Runs one attempt, and outlives the agent that started it.
+#
+#   supervisor.sh DIR run COMMAND...   claim the attempt, run it, and return when all of it is gone
+#   supervisor.sh DIR stop CAUSE       SIGTERM, the grace period, SIGKILL; return when all of it is gone
+#
+# It tells what happened by making empty files in DIR, which works on a full disk too:
+#   cause.CAUSE   why it was stopped       by-itself   the command ended before any stop
+#   exit.CODE     the command's status     done        no process is left
+#
+# DIR/launch.sh sets run, cgroup, setsid, grace_cs and, where they apply, limit_cs and lease_cs, and defines
+# enter_job. Times are hundredths of a second since boot: that clock never steps, and counts suspend.
+# shellcheck disable=SC2154,SC1091
+
+dir=$1 mode=$2
+shift 2
+. "$dir/launch.sh"
+# With noclobber, making a file is an atomic claim.
+set -C
+
+clock() {
+  if [ -r /proc/uptime ]; then
+    read -r now _ </proc/uptime
+    now=$((${now%.*} * 100 + 1${now#*.} - 100))
+  else
+    now=$(sysctl -n kern.boottime)
+    now=${now#*sec = }
+    now=$((($(date +%s) - ${now%%,*}) * 100))
+  fi
+}
+
+# Sets self to PID:START for the calling shell. A pid alone could come to mean another process.
+identify() {
+  if [ -r /proc/self/stat ]; then
+    read -r stat </proc/self/stat
+    # shellcheck disable=SC2086
+    set -- ${stat##*) }
+    self=${stat%% *}:${20}
+  else
+    self=$(exec sh -c 'echo $PPID')
+    self=$self:$(LC_ALL=C TZ=UTC ps -o lstart= -p "$self" | tr -d ' :')
+  fi
+}
+
+# Prints "PID PARENT SESSION START" for each live process, and "PID" for each that has the job's marker.
+list_processes() {
+  if [ -r /proc/self/stat ]; then
+    { grep -lF "LABQ_RUN=$run" /proc/[0-9]*/environ; cat /proc/[0-9]*/stat; } | awk '
+      /^\/proc\// { split($0, path, "/"); print path[3]; next }
+      { pid = $1; sub(/.*\) /, ""); if ($1 != "Z" || $18 > 1) print pid, $2, $4, $20 }'
+  else
+    LC_ALL=C TZ=UTC ps -axEww -o pid=,ppid=,pgid=,stat=,lstart=,command= | awk -v run="$run" '
+      $4 !~ /^Z/ { start = $5 $6 $7 $8 $9; gsub(/:/, "", start); print $1, $2, $3, start
+                   if (index($0, "LABQ_RUN=" run)) print $1 }'
+  fi
+}
+
+# Sets members to the job's processes, and fails if there is none. Without a cgroup they are: the command,
+# its session, whatever has the marker, whatever was found before, and all descendants of those.
+find_members() {
+  if [ -n "$cgroup" ]; then
+    members=
+    while read -r pid; do members="$members $pid"; done <"$cgroup/cgroup.procs"
+  else
+    main=
+    read -r main <"$dir/main"
+    members=$(list_processes | awk -v main="$main" -v known="$members" -v trusted="$session_is_ours" '
+      NF == 1 { found[$1] = 1; next }
+      { parent[$1] = $2; session[$1] = $3; id[$1] = $1 ":" $4 }
+      END {
+        leader = main; sub(/:.*/, "", leader)
+        if (leader in id) trusted = id[leader] == main
+        gsub(/\n/, " ", known)
+        for (pid in id) if (index(" " known " " main " ", " " id[pid] " ") || (trusted && session[pid] == leader)) found[pid] = 1
+        do {
+          grew = 0
+          for (pid in id) if (!(pid in found) && (parent[pid] in found)) grew = found[pid] = 1
+        } while (grew)
+        for (pid in found) if (pid in id) printf "%s ", id[pid]
+      }')
+  fi
+  [ -n "$members" ]
+}
+
+signal_members() {
+  for member in $members; do kill "-$1" "${member%:*}"; done
+}
+
+# Only the first to stop the job sends SIGTERM: a second one would break into its checkpoint.
+stop_members() {
+  clock
+  kill_at=$((now + grace_cs))
+  if [ "$1" = first ] && find_members; then
+    signal_members TERM
+    signal_members CONT
+  fi
+  while find_members; do
+    clock
+    if [ "$now" -ge "$kill_at" ]; then
+      [ -n "$cgroup" ] && echo 1 >|"$cgroup/cgroup.kill"
+      signal_members KILL
+    fi
+    sleep 0.1
+  done
+}
+
+stop() {
+  true >|"$dir/cause.$1"
+  if true >"$dir/stopping"; then stop_members first; else stop_members; fi
+}
+
+# Sets cause if the time limit or the lease has run out. The agent renews the lease by renaming contact.TIME.
+check_deadlines() {
+  clock
+  for file in "$dir"/contact.[0-9]*; do
+    [ "${file##*.}" -gt "$contact" ] && contact=${file##*.}
+  done
+  cause='' left=100
+  if [ -n "$lease_cs" ]; then left=$((contact + lease_cs - now)) next=lease; fi
+  if [ -n "$limit_cs" ] && { [ -z "$lease_cs" ] || [ $((began + limit_cs - now)) -lt "$left" ]; }; then
+    left=$((began + limit_cs - now)) next=time_limit
+  fi
+  [ "$left" -gt 0 ] || cause=$next
+}
+
+watch_deadlines() {
+  trap '' TERM INT HUP
+  while [ -e "$dir/claim" ] && [ ! -e "$dir/done" ]; do
+    check_deadlines
+    [ -z "$cause" ] || { stop "$cause"; return; }
+    # Short naps, because sleep does not count the time that a machine is suspended.
+    if [ "$left" -gt 100 ]; then sleep 1; else sleep 0.1; fi
+  done
+}
+
+run_command() (
+  exec >>"$dir/output" 2>&1
+  if [ -n "$cgroup" ]; then echo 0 >|"$cgroup/cgroup.procs" || exit 126; fi
+  identify
+  echo "$self" >"$dir/main" || exit 126
+  # Checked last: a stop that comes later finds this process, by the two steps above.
+  [ ! -e "$dir/stopping" ] || exit 143
+  enter_job || exit 126
+  exec ${setsid:+"$setsid"} "$@"
+)
+
+run() {
+  identify
+  echo "$self" >"$dir/claim" || exit 1
+  # A handler, unlike an ignored signal, is not passed on to the command.
+  trap : TERM INT HUP
+  session_is_ours=1 contact=0 watchdog=
+  if [ -n "$limit_cs$lease_cs" ]; then
+    clock
+    began=$now
+    check_deadlines
+    [ -z "$cause" ] || stop "$cause"
+    watch_deadlines &
+    watchdog=$!
+  fi
+
+  # Where there is no setsid, job control gives the command a process group of its own.
+  [ -n "$setsid" ] || set -m
+  run_command "$@"
+  status=$?
+  turn=
+  if true >"$dir/stopping"; then
+    turn=first
+    true >"$dir/by-itself"
+  fi
+  true >"$dir/exit.$status"
+
+  if find_members; then
+    # A moment for the likes of `tee` to write what they hold.
+    [ -z "$turn" ] || sleep 0.5
+    stop_members "$turn"
+  fi
+  true >"$dir/done"
+  # Its pid is ours to signal only until it has been waited for, which it can have been only after a stop.
+  [ -z "$watchdog" ] || [ -e "$dir/cause.lease" ] || [ -e "$dir/cause.time_limit" ] || kill -KILL "$watchdog"
+  exit 0
+}
+
+members='' session_is_ours=''
+case $mode in
+run) run "$@" ;;
+stop) stop "$1" ;;
+esac

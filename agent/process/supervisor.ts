@@ -1,0 +1,139 @@
+// The agent's handle on supervisor.sh, which describes the files that the two share.
+import { type ChildProcess, spawn } from "node:child_process";
+import { createHash } from "node:crypto";
+import fs from "node:fs";
+import path from "node:path";
+import type { Order } from "../../src/protocol/frames.ts";
+import { readIfExists } from "../files.ts";
+import { isRunning } from "./identity.ts";
+import { findProgram } from "./programs.ts";
+import source from "./supervisor.sh" with { type: "text" };
+
+const SETSID = findProgram("setsid", `/usr/bin:/bin:${process.env.PATH}`);
+
+/** Jobs outlive upgrades, so each version of the script gets a file of its own that never changes. */
+export function installSupervisor(dir: string): string {
+  const file = path.join(dir, `supervisor-${createHash("sha256").update(source).digest("hex").slice(0, 12)}.sh`);
+  if (readIfExists(file) !== source) fs.writeFileSync(file, source);
+  return file;
+}
+
+export interface Launch {
+  order: Order;
+  /** Marks the job's processes. */
+  run: string;
+  cgroup: string | null;
+  workDir: string;
+  env: Record<string, string>;
+}
+
+export type Cause = "requested" | "time_limit" | "lease" | "failure" | "orphaned";
+
+export interface Trace {
+  isDone: boolean;
+  exitCode: number | null;
+  /** Empty if the command ended by itself. */
+  causes: string[];
+}
+
+export class Supervisor {
+  readonly #script: string;
+  readonly #dir: string;
+  readonly #inherited: NodeJS.ProcessEnv;
+  #contactFile: string | undefined;
+
+  constructor(script: string, dir: string, inherited: NodeJS.ProcessEnv) {
+    this.#script = script;
+    this.#dir = dir;
+    this.#inherited = inherited;
+  }
+
+  /** The job's variables go in a file, so that they neither show in `ps` nor act on the supervisor. */
+  prepare({ order, run, cgroup, workDir, env }: Launch, contactMs: number): void {
+    const centiseconds = (seconds: number | null) => (seconds === null ? "" : `${Math.ceil(seconds * 100)}`);
+    const settings = {
+      run,
+      cgroup: cgroup ?? "",
+      setsid: SETSID ?? "",
+      grace_cs: centiseconds(order.graceSeconds),
+      limit_cs: centiseconds(order.timeLimitSeconds),
+      lease_cs: centiseconds(order.leaseSeconds),
+    };
+    const launch = `${assignments(settings)}\nenter_job() { cd ${quote(workDir)} && export ${assignments(env)}; }\n`;
+    fs.writeFileSync(this.#file("launch.sh"), launch, { mode: 0o600 });
+    if (order.leaseSeconds !== null) fs.writeFileSync(this.#contactFileFor(contactMs), "");
+  }
+
+  run(argv: string[]): ChildProcess {
+    return this.#spawn(["run", ...argv]);
+  }
+
+  /** A process of its own, so that the stop goes on if the agent dies. */
+  stop(cause: Cause): ChildProcess {
+    return this.#spawn(["stop", cause]);
+  }
+
+  renewLease(contactMs: number): void {
+    const name = this.#contactFile ?? fs.readdirSync(this.#dir).find((each) => each.startsWith("contact."));
+    const renewed = this.#contactFileFor(contactMs);
+    if (name === undefined || Number(path.extname(name).slice(1)) >= Math.floor(contactMs / 10)) return;
+    fs.renameSync(this.#file(name), renewed);
+    this.#contactFile = path.basename(renewed);
+  }
+
+  /** `unclaimed` means that the command has never run. */
+  liveness(): "unclaimed" | "claiming" | "alive" | "dead" {
+    const claim = readIfExists(this.#file("claim"))?.trim();
+    if (claim === undefined) return "unclaimed";
+    if (claim === "") return "claiming";
+    return isRunning(claim) ? "alive" : "dead";
+  }
+
+  /** The command's own process, as PID:START. */
+  main(): string | undefined {
+    return readIfExists(this.#file("main"))?.trim();
+  }
+
+  trace(): Trace {
+    const names = fs.existsSync(this.#dir) ? fs.readdirSync(this.#dir) : [];
+    const suffixes = (prefix: string) =>
+      names.filter((name) => name.startsWith(prefix)).map((name) => name.slice(prefix.length));
+    const [exitCode] = suffixes("exit.");
+    return {
+      isDone: names.includes("done"),
+      exitCode: exitCode === undefined ? null : Number(exitCode),
+      causes: names.includes("by-itself") ? [] : suffixes("cause."),
+    };
+  }
+
+  markDone(): void {
+    fs.writeFileSync(this.#file("done"), "");
+  }
+
+  #spawn(args: string[]): ChildProcess {
+    const options = { cwd: this.#dir, env: this.#inherited, detached: true, stdio: "ignore" } as const;
+    const child = spawn("/bin/sh", [this.#script, this.#dir, ...args], options);
+    child.unref();
+    return child;
+  }
+
+  #contactFileFor(contactMs: number): string {
+    return this.#file(`contact.${Math.floor(contactMs / 10)}`);
+  }
+
+  #file(name: string): string {
+    return path.join(this.#dir, name);
+  }
+}
+
+function assignments(variables: Record<string, string>): string {
+  return Object.entries(variables)
+    .filter(([name]) => /^[A-Za-z_]\w*$/.test(name))
+    .map(([name, value]) => `${name}=${quote(value)}`)
+    .join(" ");
+}
+
+/** Inside single quotes the shell reads nothing but the closing quote. */
+function quote(text: string): string {
+  return `'${text.replaceAll("'", `'\\''`)}'`;
+}

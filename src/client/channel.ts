@@ -1,0 +1,56 @@
+import { CLOSE, PING, PING_INTERVAL_MS, PONG } from "../protocol/frames.ts";
+import type { Closing, Message, Socket, SocketListener } from "./transport.ts";
+
+/** A socket that is read with `await`, and that ends by itself when its peer has silently gone. */
+export class Channel implements SocketListener {
+  closing: Closing | undefined;
+  #socket: Socket | undefined;
+  #heartbeat: ReturnType<typeof setInterval> | undefined;
+  #isAwaitingPong = false;
+  readonly #inbox: Message[] = [];
+  #wake = () => {};
+
+  static async open(connect: (listener: SocketListener) => Promise<void>): Promise<Channel> {
+    const channel = new Channel();
+    await connect(channel);
+    return channel;
+  }
+
+  /** Null once the socket has closed and all that came before has been read. */
+  async next(): Promise<Message | null> {
+    while (this.#inbox.length === 0 && !this.closing) await new Promise<void>((resolve) => (this.#wake = resolve));
+    return this.#inbox.shift() ?? null;
+  }
+
+  send(message: Message): void {
+    if (!this.closing) this.#socket?.send(message);
+  }
+
+  close(code: number = CLOSE.done): void {
+    if (this.closing) return;
+    this.#socket?.close(code);
+    this.onClose({ code, reason: "" });
+  }
+
+  onOpen(socket: Socket): void {
+    this.#socket = socket;
+    this.#heartbeat = setInterval(() => {
+      if (this.#isAwaitingPong) socket.terminate();
+      else socket.send(PING);
+      this.#isAwaitingPong = true;
+    }, PING_INTERVAL_MS);
+  }
+
+  onMessage(message: Message): void {
+    this.#isAwaitingPong = false;
+    if (message === PONG) return;
+    this.#inbox.push(message);
+    this.#wake();
+  }
+
+  onClose(closing: Closing): void {
+    clearInterval(this.#heartbeat);
+    this.closing ??= closing;
+    this.#wake();
+  }
+}

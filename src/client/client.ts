@@ -1,0 +1,168 @@
+import { type AnswerOf, type EndpointName, endpoints, type RequestOf, splitRoute } from "../protocol/endpoints.ts";
+import type { JobView } from "../protocol/job.ts";
+import type { JobSpecInput } from "../protocol/job-spec.ts";
+import { BATCH_BYTES_MAX, BATCH_JOBS_MAX } from "../protocol/limits.ts";
+import { VERSION } from "../protocol/version.ts";
+import { Backoff, sleep } from "./backoff.ts";
+import { isTransient, RequestError, refusalOf, unanswered } from "./errors.ts";
+import type { SocketListener, Transport } from "./transport.ts";
+
+const ANSWER_TIMEOUT_MS = 30_000;
+/** An upload is given up only when it is slower than this. */
+const UPLOAD_BYTES_PER_MS_MIN = 20;
+
+/** Repeating one of these could do it twice. Submits are safe, because they always carry a key. */
+const NOT_IDEMPOTENT: EndpointName[] = ["createToken", "retryJob", "retryJobSet"];
+
+export interface ClientOptions {
+  url: string;
+  token: string;
+  transport: Transport;
+  /** Sent with every request, such as Cloudflare Access's. */
+  headers?: Record<string, string>;
+  /** How long a request is retried before it fails. */
+  patienceMs?: number;
+}
+
+interface Parts {
+  params?: Record<string, unknown>;
+  query?: Record<string, unknown>;
+  body?: unknown;
+  headers?: Record<string, string>;
+}
+
+type Arguments<Name extends EndpointName> = keyof RequestOf<Name> extends never
+  ? []
+  : [request: RequestOf<Name> & Pick<Parts, "headers">];
+
+export class Client {
+  readonly #options: ClientOptions;
+
+  constructor(options: ClientOptions) {
+    this.#options = options;
+  }
+
+  get url(): string {
+    return this.#options.url;
+  }
+
+  with(changes: Partial<ClientOptions>): Client {
+    return new Client({ ...this.#options, ...changes });
+  }
+
+  async call<Name extends EndpointName>(name: Name, ...[request]: Arguments<Name>): Promise<AnswerOf<Name>> {
+    const text = new TextDecoder().decode(await this.#request(name, (request ?? {}) as Parts));
+    try {
+      return JSON.parse(text) as AnswerOf<Name>;
+    } catch {
+      throw new RequestError(200, "not_labq", `${this.url} did not answer as labq does; check the URL`);
+    }
+  }
+
+  submit(spec: JobSpecInput): Promise<JobView> {
+    return this.call("submitJob", { body: withKey(spec) });
+  }
+
+  /** Submits any number, in batches, and yields each batch's results in order. */
+  async *submitAll(
+    specs: Iterable<JobSpecInput>,
+    batchSize = BATCH_JOBS_MAX,
+  ): AsyncGenerator<AnswerOf<"submitJobs">["results"]> {
+    let jobs: JobSpecInput[] = [];
+    let bytes = 0;
+    for (const spec of specs) {
+      const job = withKey(spec);
+      const size = new TextEncoder().encode(JSON.stringify(job)).length;
+      if (jobs.length === batchSize || (jobs.length > 0 && bytes + size > BATCH_BYTES_MAX / 2)) {
+        yield (await this.call("submitJobs", { body: { jobs } })).results;
+        [jobs, bytes] = [[], 0];
+      }
+      jobs.push(job);
+      bytes += size;
+    }
+    if (jobs.length > 0) yield (await this.call("submitJobs", { body: { jobs } })).results;
+  }
+
+  readLog(request: RequestOf<"readLog">): Promise<Uint8Array> {
+    return this.#request("readLog", request);
+  }
+
+  /** One try. Whoever holds a socket has a loop of their own for when it drops. */
+  connect<Name extends EndpointName>(name: Name, request: RequestOf<Name>, listener: SocketListener): Promise<void> {
+    return this.connectAt(pathOf(name, request as Parts), listener);
+  }
+
+  async connectAt(path: string, listener: SocketListener): Promise<void> {
+    const url = this.#urlOf(path);
+    const refusal = await this.#options.transport.connect(url, this.#headers(), listener).catch((error: unknown) => {
+      throw unanswered(url, error);
+    });
+    if (refusal) throw await refusalOf(url, refusal);
+  }
+
+  /** One try. A Blob is streamed, so a file's size does not matter. */
+  async upload(path: string, body: Blob): Promise<void> {
+    const timeoutMs = Math.round(ANSWER_TIMEOUT_MS + body.size / UPLOAD_BYTES_PER_MS_MIN);
+    // A request that might follow a redirect keeps a copy of its whole body.
+    await this.#fetch(path, { method: "PUT", body, headers: this.#headers(), redirect: "error" }, timeoutMs);
+  }
+
+  async #request(name: EndpointName, parts: Parts): Promise<Uint8Array> {
+    const init: RequestInit = {
+      method: splitRoute(endpoints[name]).method,
+      headers: { ...this.#headers(), "content-type": "application/json", ...parts.headers },
+      body: JSON.stringify(parts.body),
+      redirect: "manual",
+    };
+    const backoff = new Backoff();
+    const deadlineMs = performance.now() + (this.#options.patienceMs ?? 15_000);
+    for (;;) {
+      try {
+        return await this.#fetch(pathOf(name, parts), init, ANSWER_TIMEOUT_MS);
+      } catch (error) {
+        if (!isTransient(error) || (NOT_IDEMPOTENT.includes(name) && error.status !== 429)) throw error;
+        const delayMs = error.retryAfterMs + backoff.nextMs();
+        if (performance.now() + delayMs > deadlineMs) throw error;
+        await sleep(delayMs);
+      }
+    }
+  }
+
+  async #fetch(path: string, init: RequestInit, timeoutMs: number): Promise<Uint8Array> {
+    const url = this.#urlOf(path);
+    let response: Response;
+    try {
+      response = await this.#options.transport.fetch(url, { ...init, signal: AbortSignal.timeout(timeoutMs) });
+      if (response.ok) return new Uint8Array(await response.arrayBuffer());
+    } catch (error) {
+      throw unanswered(url, error);
+    }
+    throw await refusalOf(url, response);
+  }
+
+  #urlOf(path: string): URL {
+    return new URL(this.url.replace(/\/+$/, "") + path);
+  }
+
+  #headers(): Record<string, string> {
+    return {
+      ...this.#options.headers,
+      "user-agent": `labq/${VERSION}`,
+      authorization: `Bearer ${this.#options.token}`,
+    };
+  }
+}
+
+function withKey(spec: JobSpecInput): JobSpecInput {
+  return { ...spec, key: spec.key ?? crypto.randomUUID() };
+}
+
+function pathOf(name: EndpointName, { params = {}, query = {} }: Parts): string {
+  const path = splitRoute(endpoints[name]).path.replace(/\{(\w+)\}/g, (_, param: string) =>
+    encodeURIComponent(`${params[param]}`),
+  );
+  const given = Object.entries(query).filter(([, value]) => value !== undefined);
+  return given.length > 0
+    ? `${path}?${new URLSearchParams(given.map(([key, value]): [string, string] => [key, `${value}`]))}`
+    : path;
+}

@@ -1,0 +1,70 @@
+// Following a job or a job set over a socket. A lost connection only pauses them.
+import type { RequestOf } from "../protocol/endpoints.ts";
+import type { JobView } from "../protocol/job.ts";
+import type { EventPage } from "../protocol/queue.ts";
+import { Backoff, sleep } from "./backoff.ts";
+import { Channel } from "./channel.ts";
+import type { Client } from "./client.ts";
+import { isTransient } from "./errors.ts";
+import type { SocketListener } from "./transport.ts";
+
+/** Told once of each outage. */
+export type OnOutage = (message: string) => void;
+
+async function* messagesOf<T>(
+  connect: (listener: SocketListener) => Promise<void>,
+  onOutage?: OnOutage,
+): AsyncGenerator<T, never> {
+  const backoff = new Backoff();
+  let isOut = false;
+  for (;;) {
+    let channel: Channel | undefined;
+    let retryAfterMs = 0;
+    try {
+      channel = await Channel.open(connect);
+      for (let message = await channel.next(); message !== null; message = await channel.next()) {
+        isOut = false;
+        backoff.reset();
+        if (typeof message === "string") yield JSON.parse(message) as T;
+      }
+    } catch (error) {
+      if (!isTransient(error)) throw error;
+      if (!isOut) onOutage?.(error.message);
+      isOut = true;
+      retryAfterMs = error.retryAfterMs;
+    } finally {
+      channel?.close();
+    }
+    await sleep(retryAfterMs + backoff.nextMs());
+  }
+}
+
+/** Resolves with the first view of the job that satisfies `isAwaited`. */
+export async function waitForJob(
+  client: Client,
+  id: number,
+  isAwaited: (job: JobView) => boolean,
+  onOutage?: OnOutage,
+): Promise<JobView> {
+  const views = messagesOf<JobView>((listener) => client.connect("watchJob", { params: { id } }, listener), onOutage);
+  for await (const job of views) if (isAwaited(job)) return job;
+  throw new Error("a watch has no end");
+}
+
+/** Every event after `afterSeq`, once and in order. The first page may be empty, and gives the counts. */
+export async function* watchJobSet(
+  client: Client,
+  params: RequestOf<"listEvents">["params"],
+  afterSeq: number,
+  onOutage?: OnOutage,
+): AsyncGenerator<EventPage> {
+  let after = afterSeq;
+  const pages = messagesOf<EventPage>(
+    (listener) => client.connect("listEvents", { params, query: { after } }, listener),
+    onOutage,
+  );
+  for await (const page of pages) {
+    after = page.events.at(-1)?.seq ?? after;
+    yield page;
+  }
+}
