@@ -1,0 +1,72 @@
+import { createInterface } from "node:readline/promises";
+import { type Command, Option } from "commander";
+import { createClient } from "../../agent/network.ts";
+import { ROLES, type Role } from "../../src/protocol/access.ts";
+import { defineCommand, examples, type JsonOption } from "../help.ts";
+import { connect, parseToken, parseUrl, saveLogin } from "../login.ts";
+import { plain, print, say, table } from "../output.ts";
+
+export function addAccessCommands(program: Command): void {
+  defineCommand(
+    program,
+    "login <url> [token]",
+    "check a token and save it; without one, it is read from standard input",
+    "labq login https://labq.example.workers.dev TOKEN",
+  ).action(login);
+
+  const token = program
+    .command("token")
+    .description("make, list and revoke tokens")
+    .addHelpText("after", examples("labq token create ana", 'labq token create "rack 2" --role agent'));
+  defineCommand(
+    token,
+    "create <name>",
+    "make a token for a person, or for machines to join with",
+    "labq token create ana",
+    'labq token create "rack 2" --role agent',
+  )
+    .addOption(new Option("--role <role>", "what it may do").choices(ROLES).default("user"))
+    .action(async (name: string, options: JsonOption & { role: Role }) => {
+      const client = connect();
+      const created = await client.call("createToken", { body: { name, role: options.role } });
+      print(options, created, () => created.token);
+      const use =
+        options.role === "agent"
+          ? `LABQ_URL=${client.url} LABQ_TOKEN=${created.token} labq agent`
+          : `labq login ${client.url} ${created.token}`;
+      if (!options.json) say(`it is shown only now. To use it: ${use}`);
+    });
+  defineCommand(token, "list", "list tokens", "labq token list")
+    .alias("ls")
+    .action(async (options: JsonOption) => {
+      const answer = await connect().call("listTokens");
+      const rows = answer.tokens.map(({ id, role, createdAt, name }) => [id, role, createdAt.slice(0, 10), name]);
+      print(options, answer, () => table([["ID", "ROLE", "MADE", "NAME"], ...rows]));
+    });
+  defineCommand(
+    token,
+    "revoke <id>",
+    "revoke a token at once; workers that joined with it stay",
+    "labq token revoke 3f9c2a7d41e0b865",
+  ).action(async (id: string, options: JsonOption) =>
+    print(options, await connect().call("revokeToken", { params: { id } }), () => `token ${id} is revoked`),
+  );
+}
+
+async function login(givenUrl: string, givenToken: string | undefined, options: JsonOption): Promise<void> {
+  const url = parseUrl(givenUrl);
+  const token = parseToken(givenToken ?? (await askForToken()));
+  const caller = await createClient(url, token).with({ patienceMs: 2000 }).call("getCaller");
+  const file = saveLogin({ url, token });
+  print(options, { url, ...caller }, () =>
+    plain(`Signed in to ${url} as ${caller.name} (${caller.role}); saved in ${file}`),
+  );
+  if (process.env.LABQ_URL || process.env.LABQ_TOKEN)
+    say("LABQ_URL or LABQ_TOKEN is set, and comes before the saved login");
+}
+
+async function askForToken(): Promise<string> {
+  if (process.stdin.isTTY) process.stderr.write("Token: ");
+  for await (const line of createInterface({ input: process.stdin })) return line;
+  return "";
+}

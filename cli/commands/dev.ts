@@ -1,0 +1,70 @@
+import { randomBytes } from "node:crypto";
+import fs from "node:fs";
+import path from "node:path";
+import type { Command } from "commander";
+import { startAgent } from "../../agent/agent.ts";
+import { readRecord, writeRecord } from "../../agent/files.ts";
+import { lockFolder } from "../../agent/lock.ts";
+import { SetupError } from "../../agent/setup-error.ts";
+import { defineCommand, type JsonOption } from "../help.ts";
+import { type Secrets, startLocalCluster } from "../local-cluster.ts";
+import { defaultStateDir } from "../login.ts";
+import { print } from "../output.ts";
+import { untilInterrupted } from "../signals.ts";
+import { parseCount } from "../units.ts";
+import { AGENT_DEFAULTS } from "./agent.ts";
+
+const TOKEN_LENGTH_MIN = 16;
+
+export function addDevCommand(program: Command): void {
+  defineCommand(
+    program,
+    "dev",
+    "run a whole cluster on this machine, with no account",
+    "labq dev",
+    "labq dev --port 9000 --state ./cluster --no-agent",
+  )
+    .option("--port <number>", "on 127.0.0.1; 0 picks a free one", parseCount, 8787)
+    .option("--state <dir>", "the same folder brings back the same cluster")
+    .option("--no-agent", "do not make this machine a worker")
+    .action(dev);
+}
+
+async function dev(options: JsonOption & { port: number; state?: string; agent: boolean }): Promise<void> {
+  const dir = path.resolve(options.state ?? defaultStateDir("dev"));
+  fs.mkdirSync(dir, { recursive: true, mode: 0o700 });
+  lockFolder(dir);
+  const secrets = loadSecrets(dir);
+  const script = fs.readFileSync(new URL("worker.js", import.meta.url), "utf8");
+  const { miniflare, url } = await startLocalCluster({ script, dir, port: options.port, secrets });
+  const token = secrets.LABQ_ADMIN_TOKEN;
+  try {
+    const agent = options.agent
+      ? await startAgent({ ...AGENT_DEFAULTS, url, token, stateDir: path.join(dir, "agent") })
+      : undefined;
+    await Promise.race([agent?.ready, agent?.finished]);
+    print(
+      options,
+      { url, token },
+      () =>
+        `labq is running at ${url}. In another terminal:\n\n  export LABQ_URL=${url} LABQ_TOKEN=${token}\n  labq run --no-code -- echo hello\n`,
+    );
+    await Promise.race([untilInterrupted(), ...(agent ? [agent.finished] : [])]);
+    agent?.close();
+  } finally {
+    await miniflare.dispose();
+  }
+}
+
+function loadSecrets(dir: string): Secrets {
+  const file = path.join(dir, "secrets.json");
+  const saved = readRecord<Secrets>(file) ?? {
+    LABQ_ADMIN_TOKEN: randomBytes(16).toString("hex"),
+    LABQ_SIGNING_KEY: randomBytes(32).toString("hex"),
+  };
+  if (!fs.existsSync(file)) writeRecord(file, saved, { flush: true });
+  const token = process.env.LABQ_ADMIN_TOKEN?.trim() || saved.LABQ_ADMIN_TOKEN;
+  if (token.length < TOKEN_LENGTH_MIN)
+    throw new SetupError(`LABQ_ADMIN_TOKEN must have at least ${TOKEN_LENGTH_MIN} characters`);
+  return { ...saved, LABQ_ADMIN_TOKEN: token };
+}

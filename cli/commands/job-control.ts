@@ -1,0 +1,113 @@
+import type { Command } from "commander";
+import { SetupError } from "../../agent/setup-error.ts";
+import type { Client } from "../../src/client/client.ts";
+import { RequestError } from "../../src/client/errors.ts";
+import { plural } from "../../src/protocol/format.ts";
+import type { JobView } from "../../src/protocol/job.ts";
+import { describeCounts, describeOutcome } from "../describe.ts";
+import { defineCommand, type JsonOption } from "../help.ts";
+import { connect } from "../login.ts";
+import { plain, print, say } from "../output.ts";
+import { resolveJobSet, resolveJobs } from "../references.ts";
+import { parseNumber } from "../units.ts";
+
+interface SetOptions extends JsonOption {
+  jobSet?: string;
+  queue?: string;
+}
+
+export function addJobControlCommands(program: Command): void {
+  const withSet = (command: Command) =>
+    command
+      .option("--job-set <name>", "a whole job set")
+      .option("--queue <name>", "the set's queue, if several have one of that name");
+
+  withSet(
+    defineCommand(
+      program,
+      "cancel [jobs...]",
+      "cancel jobs, giving each its grace period",
+      "labq cancel last",
+      "labq cancel --job-set sweep-1a2b3c",
+    ),
+  ).action(cancel);
+  withSet(
+    defineCommand(
+      program,
+      "retry [jobs...]",
+      "queue ended jobs again, under the same ids",
+      "labq retry last",
+      "labq retry --job-set sweep-1a2b3c --failed",
+    ),
+  )
+    .option("--failed", "the set's failed jobs")
+    .option("--cancelled", "the set's cancelled jobs")
+    .action(retry);
+  defineCommand(program, "hold <jobs...>", "keep waiting jobs from starting", "labq hold 1234").action(
+    (jobs: string[], options: JsonOption) =>
+      forEachJob(jobs, options, (client, id) => client.call("holdJob", { params: { id } })),
+  );
+  defineCommand(program, "release <jobs...>", "let held jobs start", "labq release 1234").action(
+    (jobs: string[], options: JsonOption) =>
+      forEachJob(jobs, options, (client, id) => client.call("releaseJob", { params: { id } })),
+  );
+  defineCommand(
+    program,
+    "priority",
+    "change a waiting job's priority; higher runs first within its queue",
+    "labq priority last 10",
+  )
+    .argument("<job>")
+    .argument("<priority>", "a whole number", parseNumber)
+    .action((job: string, priority: number, options: JsonOption) =>
+      forEachJob([job], options, (client, id) => client.call("changeJob", { params: { id }, body: { priority } })),
+    );
+}
+
+async function cancel(jobs: string[], options: SetOptions): Promise<void> {
+  const reference = requireOneTarget(jobs, options);
+  if (reference === undefined)
+    return forEachJob(jobs, options, (client, id) => client.call("cancelJob", { params: { id } }));
+  const client = connect();
+  const set = await client.call("cancelJobSet", { params: await resolveJobSet(client, reference, options.queue) });
+  print(options, set, () => `cancelling job set ${set.name}; so far: ${describeCounts(set.counts)}`);
+}
+
+async function retry(jobs: string[], options: SetOptions & { failed?: boolean; cancelled?: boolean }): Promise<void> {
+  const reference = requireOneTarget(jobs, options);
+  if (reference === undefined)
+    return forEachJob(jobs, options, (client, id) => client.call("retryJob", { params: { id } }));
+  const states = (["failed", "cancelled"] as const).filter((state) => options[state]);
+  if (states.length === 0) throw new SetupError("say which of the set's jobs to retry: --failed, --cancelled or both");
+  const client = connect();
+  const params = await resolveJobSet(client, reference, options.queue);
+  const { counts } = await client.call("getJobSet", { params });
+  const set = await client.call("retryJobSet", { params, body: { states } });
+  const count = states.reduce((sum, state) => sum + counts[state], 0);
+  print(options, set, () => `retrying ${plural(count, `${states.join(" or ")} job`)} of job set ${set.name}`);
+}
+
+/** Returns the job set, if that is what was named. */
+function requireOneTarget(jobs: string[], { jobSet }: SetOptions): string | undefined {
+  if (jobs.length > 0 === (jobSet !== undefined)) throw new SetupError("name either jobs or a --job-set");
+  return jobSet;
+}
+
+/** One job's refusal does not keep the others from their turn. */
+async function forEachJob(
+  references: string[],
+  options: JsonOption,
+  act: (client: Client, id: number) => Promise<JobView>,
+): Promise<void> {
+  const client = connect();
+  for (const id of await resolveJobs(client, references)) {
+    try {
+      const job = await act(client, id);
+      print(options, job, () => plain(describeOutcome(job)));
+    } catch (error) {
+      if (!(error instanceof RequestError) || error.isTransient || error.status === 401) throw error;
+      say(error.message);
+      process.exitCode = 1;
+    }
+  }
+}

@@ -1,0 +1,62 @@
+import { Command } from "commander";
+import { SetupError } from "../agent/setup-error.ts";
+import { RequestError } from "../src/client/errors.ts";
+import { ApiError } from "../src/protocol/errors.ts";
+import { VERSION } from "../src/protocol/version.ts";
+import { addAccessCommands } from "./commands/access.ts";
+import { addAgentCommand } from "./commands/agent.ts";
+import { addDevCommand } from "./commands/dev.ts";
+import { addJobControlCommands } from "./commands/job-control.ts";
+import { addListCommand } from "./commands/list.ts";
+import { addLoadTestCommand } from "./commands/loadtest.ts";
+import { addLogCommands } from "./commands/logs.ts";
+import { addQueueCommands } from "./commands/queues.ts";
+import { addShowCommands } from "./commands/show.ts";
+import { addSubmitCommands } from "./commands/submit.ts";
+import { addWatchCommand } from "./commands/watch.ts";
+import { addWorkerCommands } from "./commands/workers.ts";
+import { examples } from "./help.ts";
+import { exitWhenFlushed, say } from "./output.ts";
+
+const program = new Command("labq")
+  .description("A job queue for the GPU machines that a lab already owns.")
+  .version(VERSION)
+  .enablePositionalOptions()
+  .configureHelp({ subcommandTerm: (command) => command.name() })
+  .addHelpText(
+    "after",
+    examples(
+      "labq login https://labq.example.workers.dev TOKEN",
+      "labq run --no-code --gpus 1 -- nvidia-smi",
+      "labq logs -f last",
+    ),
+  );
+
+program.commandsGroup("Jobs:");
+for (const add of [
+  addSubmitCommands,
+  addListCommand,
+  addShowCommands,
+  addLogCommands,
+  addWatchCommand,
+  addJobControlCommands,
+])
+  add(program);
+program.commandsGroup("The lab:");
+for (const add of [addWorkerCommands, addQueueCommands, addAccessCommands]) add(program);
+program.commandsGroup("Running labq:");
+for (const add of [addAgentCommand, addDevCommand, addLoadTestCommand]) add(program);
+
+// As when piped into `head`.
+process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? 141 : 1));
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  const isSystemError = error instanceof Error && "syscall" in error;
+  if (!(error instanceof SetupError || error instanceof RequestError || error instanceof ApiError || isSystemError))
+    throw error;
+  say(error.message);
+  process.exitCode = 1;
+}
+await exitWhenFlushed();

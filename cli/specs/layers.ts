@@ -1,0 +1,36 @@
+import { type JobSpec, jobSpec } from "../../src/protocol/job-spec.ts";
+import { type Flaw, findFlaw } from "../../src/protocol/validate.ts";
+
+/** Fields of a spec from one source: labq.yaml, a spec file, or the command line. */
+export interface Layer {
+  fields: Record<string, unknown>;
+  /** Says where in the source the flaw is. */
+  blame(flaw: Flaw): Error;
+}
+
+/** These combine entry by entry. Any other field is replaced whole. */
+const MAP_FIELDS = ["env", "labels", "workerLabels"];
+
+/** Later layers override earlier ones. A flaw is laid at the door of the layer that gave the field, or else of `main`. */
+export function combine(layers: Layer[], main: Layer): JobSpec {
+  const merged = new Map<string, unknown>();
+  for (const [field, value] of layers.flatMap(({ fields }) => Object.entries(fields))) {
+    const earlier = merged.get(field);
+    merged.set(
+      field,
+      MAP_FIELDS.includes(field) && isRecord(earlier) && isRecord(value) ? { ...earlier, ...value } : value,
+    );
+  }
+  const result = jobSpec.safeParse(Object.fromEntries(merged));
+  if (result.success) return result.data;
+
+  const flaw = findFlaw(result.error);
+  const [field, entry] = flaw.path.map(String);
+  const givers = layers.filter(({ fields }) => field !== undefined && field in fields);
+  const ofEntry = givers.findLast(({ fields }) => entry !== undefined && entry in Object(fields[field ?? ""]));
+  throw (ofEntry ?? givers.at(-1) ?? main).blame(flaw);
+}
+
+function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}

@@ -1,0 +1,70 @@
+import { isMap, isScalar, isSeq, type YAMLMap } from "yaml";
+import { SetupError } from "../../agent/setup-error.ts";
+import { jobSpecFields } from "../../src/protocol/job-spec.ts";
+import { foldName } from "../../src/protocol/validate.ts";
+import { keepAsTyped, offsetOf, YamlFile } from "../yaml-file.ts";
+import type { Layer } from "./layers.ts";
+
+const FIELD_BY_FOLDED_NAME = new Map(Object.keys(jobSpecFields).map((field) => [foldName(field), field]));
+const TEXT_FIELDS = [
+  "command",
+  "name",
+  "labels",
+  "key",
+  "queue",
+  "jobSet",
+  "slotPool",
+  "gpuModels",
+  "workerLabels",
+  "env",
+];
+const WORD_FIELDS = ["type", "tier", "gpuBackend"];
+
+/** One job, a list of jobs, `{ jobs: [...] }`, or several documents of those. */
+export function readSpecFile(path: string): Layer[] {
+  const file = new YamlFile(path);
+  return file.documents.flatMap((document) => {
+    const { contents } = document;
+    const wrapped: unknown = isMap(contents) && contents.items.length === 1 ? contents.get("jobs", true) : undefined;
+    const list = [wrapped, contents].find(isSeq);
+    const nodes: unknown[] = list ? list.items : [contents];
+    for (const node of nodes) if (isMap(node)) normalize(node, file);
+
+    const value = file.valueOf(document);
+    const values = (
+      list && list === wrapped ? (value as { jobs: unknown[] }).jobs : list ? value : [value]
+    ) as unknown[];
+    return values.map((fields, index): Layer => {
+      if (typeof fields !== "object" || fields === null || Array.isArray(fields)) {
+        throw file.errorAt(offsetOf(nodes[index]), "a job must be a set of fields, such as `command: python train.py`");
+      }
+      const given = Object.entries(fields).filter(([, each]) => each !== null);
+      return { fields: Object.fromEntries(given), blame: (flaw) => file.errorIn(nodes[index], flaw) };
+    });
+  });
+}
+
+export function readDefaults(path: string): Layer | undefined {
+  const [defaults, other] = readSpecFile(path);
+  if (other)
+    throw new SetupError(
+      `${path} gives defaults, so it must hold one set of fields and not a list; submit a list with -f`,
+    );
+  return defaults;
+}
+
+/** Accepts `min_vram_gb` and `NVIDIA`, which can mean only one thing. */
+function normalize(job: YAMLMap, file: YamlFile): void {
+  const seen = new Set<string>();
+  for (const { key, value } of job.items) {
+    const field =
+      isScalar(key) && typeof key.value === "string" ? FIELD_BY_FOLDED_NAME.get(foldName(key.value)) : undefined;
+    if (!isScalar(key) || field === undefined) continue;
+    if (seen.has(field)) throw file.errorAt(offsetOf(key), `${field}: is given twice`);
+    seen.add(field);
+    key.value = field;
+    if (isScalar(value) && value.value === null) continue;
+    if (TEXT_FIELDS.includes(field)) keepAsTyped(value);
+    if (WORD_FIELDS.includes(field) && isScalar(value)) value.value = `${value.value}`.toLowerCase();
+  }
+}

@@ -1,0 +1,55 @@
+// Puts a sweep's values where `{name}` stands. In shell text a value is never written out, only referred to
+// by its variable, so no value can become syntax whatever it holds.
+import path from "node:path";
+import type { JobSpec } from "../../src/protocol/job-spec.ts";
+import type { Point } from "./sweep.ts";
+
+const SHELLS = ["sh", "bash", "dash", "zsh", "ksh", "ash", "fish"];
+
+/** Braces around any other word are left alone, and so is a shell's own `${name}`. */
+export function substitute(text: string, point: Point): string {
+  return text.replace(/(?<!\$)\{(\w+)\}/g, (whole, name: string) => point.get(name)?.value ?? whole);
+}
+
+export function substituteInCommand(command: JobSpec["command"], point: Point): JobSpec["command"] {
+  if (typeof command === "string") return referInScript(command, point);
+  const shellAt = command.findIndex((word) => SHELLS.includes(path.basename(word)));
+  const flagAt = command.findIndex((word, index) => shellAt >= 0 && index > shellAt && /^-[a-z]*c[a-z]*$/.test(word));
+  const scriptAt = command.findIndex((word, index) => flagAt >= 0 && index > flagAt && !/^-[-a-z]*$/.test(word));
+  return command.map((word, index) => (index === scriptAt ? referInScript(word, point) : substitute(word, point)));
+}
+
+type Context = "bare" | "double" | "single" | "comment";
+
+/** Follows the quoting, so that the value arrives as one word inside either kind of quotes or none. */
+function referInScript(script: string, point: Point): string {
+  /** Innermost last. `$(` starts afresh, even inside double quotes. */
+  const contexts: Context[] = [];
+  let isEscaped = false;
+  return script.replace(/\$?\{(\w+)\}|\$\(|./gs, (token, name: string | undefined, offset: number) => {
+    const context = contexts.at(-1) ?? "bare";
+    const variable = token.startsWith("{") && !isEscaped ? point.get(name ?? "")?.variable : undefined;
+    if (variable !== undefined) return referenceTo(variable, context);
+    const isWordStart = /^\s?$/.test(script[offset - 1] ?? "");
+    const opened = isEscaped ? undefined : contextOpenedBy(token, context, isWordStart);
+    if (!isEscaped && token === CLOSER_OF[context]) contexts.pop();
+    else if (opened) contexts.push(opened);
+    isEscaped = !isEscaped && token === "\\" && (context === "bare" || context === "double");
+    return token;
+  });
+}
+
+const CLOSER_OF: Record<Context, string> = { bare: ")", double: '"', single: "'", comment: "\n" };
+
+function contextOpenedBy(token: string, context: Context, isWordStart: boolean): Context | undefined {
+  if (context === "double") return token === "$(" ? "bare" : undefined;
+  if (context !== "bare") return undefined;
+  if (token === "#" && isWordStart) return "comment";
+  return token === '"' ? "double" : token === "'" ? "single" : token.endsWith("(") ? "bare" : undefined;
+}
+
+function referenceTo(variable: string, context: Context): string {
+  const expansion = `\${${variable}}`;
+  if (context === "double") return expansion;
+  return context === "single" ? `'"${expansion}"'` : `"${expansion}"`;
+}

@@ -1,0 +1,85 @@
+import fs from "node:fs";
+import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseAllDocuments } from "yaml";
+import { hasCode, messageOf } from "../agent/files.ts";
+import { SetupError } from "../agent/setup-error.ts";
+import { MIB } from "../src/protocol/limits.ts";
+import { describeFlaw, type Flaw } from "../src/protocol/validate.ts";
+
+const FILE_BYTES_MAX = 16 * MIB;
+
+/** A YAML or JSON file that remembers its lines, so that an error can point at one. */
+export class YamlFile {
+  readonly name: string;
+  readonly documents: Document[];
+  readonly #lines = new LineCounter();
+
+  /** `-` is standard input. */
+  constructor(file: string) {
+    this.name = file === "-" ? "standard input" : file;
+    const documents = parseAllDocuments(this.#read(file), {
+      lineCounter: this.#lines,
+      merge: true,
+      prettyErrors: false,
+      logLevel: "error",
+    });
+    for (const {
+      errors: [error],
+    } of documents)
+      if (error) throw this.errorAt(error.pos[0], error.message);
+    this.documents = documents.filter(
+      ({ contents }) => contents !== null && !(isScalar(contents) && contents.value === null),
+    );
+  }
+
+  valueOf(document: Document): unknown {
+    try {
+      return document.toJS({ maxAliasCount: 100_000 });
+    } catch (error) {
+      throw new SetupError(`${this.name}: ${messageOf(error)}`);
+    }
+  }
+
+  errorAt(offset: number, message: string): SetupError {
+    return new SetupError(`${this.name}:${this.#lines.linePos(offset).line}: ${message}`);
+  }
+
+  /** Points at the flawed field below `root`, or at the nearest thing above it that is there. */
+  errorIn(root: unknown, flaw: Flaw): SetupError {
+    let node = root;
+    let offset = offsetOf(root);
+    for (const step of flaw.path) {
+      const pair = isMap(node)
+        ? node.items.find(({ key }) => isScalar(key) && `${key.value}` === String(step))
+        : undefined;
+      node = isSeq(node) ? node.items[Number(step)] : pair?.value;
+      offset = offsetOf(pair?.key ?? node) || offset;
+    }
+    return this.errorAt(offset, describeFlaw(flaw, "this"));
+  }
+
+  #read(file: string): string {
+    try {
+      if (file !== "-" && fs.statSync(file).size > FILE_BYTES_MAX)
+        throw new Error(`it is larger than ${FILE_BYTES_MAX / MIB} MB`);
+      return new TextDecoder("utf-8", { fatal: true }).decode(fs.readFileSync(file === "-" ? 0 : file));
+    } catch (error) {
+      if (hasCode(error, "ERR_ENCODING_INVALID_ENCODED_DATA"))
+        throw new SetupError(`${this.name} is not UTF-8 text; save it as UTF-8`);
+      throw new SetupError(
+        `cannot read ${this.name}: ${hasCode(error, "ENOENT") ? "there is no such file" : messageOf(error)}`,
+      );
+    }
+  }
+}
+
+export function offsetOf(node: unknown): number {
+  return (isNode(node) && node.range?.[0]) || 0;
+}
+
+/** Makes the plain scalars in a node the text that was typed, so that `3.10` and `1e-3` are not rewritten as numbers. */
+export function keepAsTyped(node: unknown): void {
+  if (isScalar(node) && node.type === "PLAIN" && node.source !== undefined && typeof node.value !== "symbol")
+    node.value = node.source;
+  else if (isSeq(node)) node.items.forEach(keepAsTyped);
+  else if (isMap(node)) for (const { key, value } of node.items) [key, value].forEach(keepAsTyped);
+}

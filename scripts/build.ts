@@ -1,0 +1,40 @@
+import fs from "node:fs";
+import path from "node:path";
+import { build as bundle, type Plugin } from "esbuild";
+
+const ROOT = path.join(import.meta.dirname, "..");
+export const LABQ_BIN = path.join(ROOT, "bin", "labq.js");
+
+const textImports: Plugin = {
+  name: "text",
+  setup: (build) =>
+    build.onLoad({ filter: /\.sh$/ }, ({ path }) => ({ contents: fs.readFileSync(path), loader: "text" })),
+};
+
+/** Bundles the Worker and the `labq` command into dist/. Files are replaced and never removed, since a labq may be running from them. */
+export async function build(): Promise<void> {
+  const common = { absWorkingDir: ROOT, bundle: true, format: "esm", outdir: "dist", logLevel: "warning" } as const;
+  await bundle({
+    ...common,
+    entryPoints: { worker: "src/worker.ts" },
+    target: "es2024",
+    conditions: ["workerd"],
+    external: ["cloudflare:*"],
+  });
+  await bundle({
+    ...common,
+    entryPoints: { cli: "cli/main.ts" },
+    platform: "node",
+    target: "node22",
+    splitting: true,
+    chunkNames: "chunks/[name]-[hash]",
+    external: ["miniflare"],
+    plugins: [textImports],
+    // The CommonJS packages in the bundle load Node's own modules with `require`.
+    banner: {
+      js: 'import { createRequire as requireAt } from "node:module"; const require = requireAt(import.meta.url);',
+    },
+  });
+}
+
+if (import.meta.main) await build();

@@ -1,0 +1,37 @@
+// `npm start`: a local cluster, with one job run on it to show that it works.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import path from "node:path";
+import { createInterface } from "node:readline";
+import { build, LABQ_BIN } from "./build.ts";
+
+const EXAMPLE =
+  'echo "Hello from job $LABQ_JOB_ID on $LABQ_WORKER"; for step in 1 2 3; do echo "step $step of 3"; sleep 0.2; done';
+
+await build();
+const state = path.join(import.meta.dirname, "..", ".labq");
+const dev = spawn(process.execPath, [LABQ_BIN, "dev", "--json", "--state", state, ...process.argv.slice(2)], {
+  stdio: ["ignore", "pipe", "inherit"],
+});
+dev.on("exit", (code) => process.exit(code ?? 1));
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(signal, () => dev.kill(signal));
+
+const [line] = await once(createInterface(dev.stdout), "line");
+const { url, token } = JSON.parse(line) as { url: string; token: string };
+const env = { ...process.env, LABQ_URL: url, LABQ_TOKEN: token };
+console.log("\nRunning an example job:\n");
+await once(
+  spawn(process.execPath, [LABQ_BIN, "run", "--no-code", "--name", "example", "--", "sh", "-c", EXAMPLE], {
+    env,
+    stdio: "inherit",
+  }),
+  "exit",
+);
+
+console.log(`
+labq is running at ${url}. Ctrl-C stops it. In another terminal, in this folder, try:
+
+  export LABQ_URL=${url} LABQ_TOKEN=${token}
+  npx labq run --no-code -- python3 -c 'print("hello")'
+  npx labq ls
+`);
