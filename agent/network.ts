@@ -1,5 +1,7 @@
 // How Node reaches a deployment. One rule picks the proxy for requests and sockets alike.
+import type { ClientRequestArgs } from "node:http";
 import { buffer } from "node:stream/consumers";
+import { checkServerIdentity, type PeerCertificate } from "node:tls";
 import { getProxyForUrl } from "proxy-from-env";
 import type { Dispatcher } from "undici";
 import WebSocket from "ws";
@@ -37,8 +39,10 @@ const nodeTransport: Transport = {
       handshakeTimeout: HANDSHAKE_TIMEOUT_MS,
       closeTimeout: CLOSE_TIMEOUT_MS,
       perMessageDeflate: false,
+      // Through a proxy, the certificate of a deployment known by its IP address would be checked against "localhost".
+      checkServerIdentity: (_: string, certificate: PeerCertificate) => checkServerIdentity(url.hostname, certificate),
     };
-    return opened(new WebSocket(url, options), listener);
+    return opened(new WebSocket(url, options as ClientRequestArgs), listener);
   },
 };
 

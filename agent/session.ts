@@ -223,7 +223,7 @@ export class Session {
 
   #onOffer(line: Line, { nonce, needsMasterPort }: FrameOf<"offer">): void {
     const decline = (message: string) => {
-      this.#send({ type: "decline", nonce, message });
+      this.report({ type: "decline", nonce, message });
       // The scheduler takes a decline for our condition, until we report another.
       line.believed = null;
     };

@@ -17,8 +17,6 @@ interface Options {
   dir: string;
   port: number;
   secrets: Partial<Secrets>;
-  /** Lets tests look into the objects' storage. */
-  isInspectable?: boolean;
 }
 
 /** The real Worker on local workerd. Miniflare adds far less to each request than `wrangler dev` does. */
@@ -27,7 +25,6 @@ export async function startLocalCluster({
   dir,
   port,
   secrets,
-  isInspectable,
 }: Options): Promise<{ miniflare: Miniflare; url: string }> {
   const { Miniflare } = await import("miniflare");
   const object = (exportName: string) => ({ type: "durable-object", worker: "labq", exportName }) as const;
@@ -50,7 +47,6 @@ export async function startLocalCluster({
     host: "127.0.0.1",
     port,
     resourcePersistencePath: path.join(dir, "storage"),
-    unsafeInspectDurableObjects: isInspectable,
     workers: [{ config }],
   });
   try {

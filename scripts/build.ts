@@ -11,18 +11,25 @@ const textImports: Plugin = {
     build.onLoad({ filter: /\.sh$/ }, ({ path }) => ({ contents: fs.readFileSync(path), loader: "text" })),
 };
 
-/** Bundles the Worker and the `labq` command into dist/. Files are replaced and never removed, since a labq may be running from them. */
-export async function build(): Promise<void> {
-  const common = { absWorkingDir: ROOT, bundle: true, format: "esm", outdir: "dist", logLevel: "warning" } as const;
+const COMMON = { absWorkingDir: ROOT, bundle: true, format: "esm", logLevel: "warning" } as const;
+
+export async function bundleWorker(entry: string, outfile: string): Promise<void> {
   await bundle({
-    ...common,
-    entryPoints: { worker: "src/worker.ts" },
+    ...COMMON,
+    entryPoints: [entry],
+    outfile,
     target: "es2024",
     conditions: ["workerd"],
     external: ["cloudflare:*"],
   });
+}
+
+/** Files in dist/ are replaced and never removed, since a labq may be running from them. */
+export async function build(): Promise<void> {
+  await bundleWorker("src/worker.ts", "dist/worker.js");
   await bundle({
-    ...common,
+    ...COMMON,
+    outdir: "dist",
     entryPoints: { cli: "cli/main.ts" },
     platform: "node",
     target: "node22",

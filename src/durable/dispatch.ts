@@ -5,8 +5,8 @@ import { runPass } from "../scheduling/pass.ts";
 import type { Worker } from "../scheduling/worker.ts";
 import { pendingCancelOf } from "./chore-list.ts";
 import type { Cluster } from "./cluster.ts";
-import { closeOffer, makeOffer, withdrawOffer } from "./offers.ts";
-import { saveJob, saveWorker } from "./save.ts";
+import { closeOffer, makeOffer } from "./offers.ts";
+import { saveDeclining, saveJob } from "./save.ts";
 
 export function dispatch(cluster: Cluster): void {
   const plan = runPass(cluster, cluster.nowMs);
@@ -24,7 +24,7 @@ export function onAccept(cluster: Cluster, worker: Worker, { nonce, masterPort }
   if (offer.seats.length > 1 && offer.seats[0]?.workerId === worker.record.id) {
     const { address } = worker.record.inventory;
     if (address === null || masterPort === undefined) {
-      onDecline(cluster, worker, { type: "decline", nonce, message: "it gave no address and port to lead a gang" });
+      saveDeclining(cluster, worker, "it gave no address and port to lead a gang");
       return;
     }
     offer.master = { address, port: masterPort };
@@ -43,12 +43,4 @@ export function onAccept(cluster: Cluster, worker: Worker, { nonce, masterPort }
     workerName: cluster.fleet.workers.get(seat.workerId)?.record.name ?? "",
   }));
   saveJob(cluster, job, beginAttempt(job, { nonce, seats, master: offer.master }, cluster.nowMs));
-}
-
-/** The worker gets no more offers until it reports its condition again. */
-export function onDecline(cluster: Cluster, worker: Worker, { nonce, message }: FrameOf<"decline">): void {
-  const offer = cluster.offers.get(nonce);
-  if (!offer || !worker.holds.has(offer.entry.id)) return;
-  withdrawOffer(cluster, offer);
-  saveWorker(cluster, { ...worker.record, condition: { ...worker.record.condition, declining: message } });
 }

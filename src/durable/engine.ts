@@ -6,7 +6,7 @@ import { takeChoreTurn } from "./chores.ts";
 import { Cluster } from "./cluster.ts";
 import { disconnect, onHello } from "./connections.ts";
 import { meetDeadlines, nextDeadlineMs } from "./deadlines.ts";
-import { dispatch, onAccept, onDecline } from "./dispatch.ts";
+import { dispatch, onAccept } from "./dispatch.ts";
 import type { Connection, Host } from "./host.ts";
 import { type InputFor, type OperationName, type OutputOf, operations } from "./operations/index.ts";
 import { onReport } from "./reports.ts";
@@ -43,7 +43,6 @@ export class Engine {
         if (worker.record.connectionId !== connection.id) return;
         cluster.fleet.setUnresponsive(worker, false);
         if (frame.type === "accept") onAccept(cluster, worker, frame);
-        else if (frame.type === "decline") onDecline(cluster, worker, frame);
         else if ("seq" in frame) onReport(cluster, worker, frame);
       }
     });

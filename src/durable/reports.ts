@@ -6,13 +6,13 @@ import { applyExit, applyLogStored, applyStarted, applyUsage } from "../scheduli
 import { findQuarantine, testedProgramOf, withStartFailure } from "../scheduling/quarantine.ts";
 import type { Worker } from "../scheduling/worker.ts";
 import type { Cluster } from "./cluster.ts";
-import { saveJob, saveWorker } from "./save.ts";
+import { saveDeclining, saveJob, saveWorker } from "./save.ts";
 
 const PROGRAMS_REMEMBERED_MAX = 1000;
 
 export function onReport(cluster: Cluster, worker: Worker, report: Report): void {
   cluster.outbox.tell(worker.record, { type: "ack", seq: report.seq });
-  if (report.type === "condition") {
+  if (report.type === "condition" || report.type === "decline") {
     onCondition(cluster, worker, report);
     return;
   }
@@ -39,9 +39,14 @@ export function onReport(cluster: Cluster, worker: Worker, report: Report): void
   }
 }
 
-function onCondition(cluster: Cluster, worker: Worker, { seq, condition }: FrameOf<"condition">): void {
-  if (seq <= (cluster.conditionSeqs.get(worker) ?? 0)) return;
-  cluster.conditionSeqs.set(worker, seq);
+function onCondition(cluster: Cluster, worker: Worker, report: FrameOf<"condition" | "decline">): void {
+  if (report.seq <= (cluster.conditionSeqs.get(worker) ?? 0)) return;
+  if (report.type === "decline") {
+    if (cluster.offers.get(report.nonce)?.awaited.has(worker.record.id)) saveDeclining(cluster, worker, report.message);
+    return;
+  }
+  cluster.conditionSeqs.set(worker, report.seq);
+  const { condition } = report;
   if (!dequal(condition, worker.record.condition)) saveWorker(cluster, { ...worker.record, condition });
 }
 

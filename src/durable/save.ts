@@ -44,6 +44,9 @@ export function saveJob(cluster: Cluster, before: Job, job: Job): Job {
   else cluster.liveJobs.delete(job.id);
   cluster.fleet.setClaim(job.id, claimOf(job));
   if (isLive(before.state)) chargeEndedRanks(cluster, before, job);
+  // A start frees no room, but it moves shares and may be a new victim, so it can change who may preempt whom.
+  if (isLive(job.state) && !isLive(before.state) && cluster.fleet.preemptibleClaims > 0)
+    cluster.backlog.hasChanged = true;
 
   const hasNews = job.attempt?.nonce !== before.attempt?.nonce || (job.attempt?.verdict && !before.attempt?.verdict);
   if (hasNews) for (const placement of job.attempt?.placements ?? []) instruct(cluster, job, placement);
@@ -68,6 +71,11 @@ export function saveWorker(cluster: Cluster, record: WorkerRecord): Worker {
   // They were made to the worker as it was.
   withdrawOffersTo(cluster, worker);
   return worker;
+}
+
+/** The worker gets no more offers until it reports its condition again. */
+export function saveDeclining(cluster: Cluster, { record }: Worker, declining: string): void {
+  saveWorker(cluster, { ...record, condition: { ...record.condition, declining } });
 }
 
 export function tenancyOf(job: Job, placement: Placement, toMs: number): Tenancy {

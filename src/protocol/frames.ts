@@ -66,7 +66,7 @@ const agentFrame = z.discriminatedUnion("type", [
     attempts: z.array(z.object({ ref: attemptRef, hasExited: z.boolean() })).max(20_000),
   }),
   frame("accept", { nonce: randomId, masterPort: z.int().min(1).max(65_535).optional() }),
-  frame("decline", { nonce: randomId, message: z.string().max(500) }),
+  report("decline", { nonce: randomId, message: z.string().max(500) }),
   frame("readings", { requestId: randomId, cards: z.array(cardReading).max(CARDS_PER_WORKER_MAX) }),
   report("condition", { condition }),
   report("started", { ref: attemptRef }),

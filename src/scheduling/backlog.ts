@@ -110,6 +110,8 @@ export class Backlog {
     // A group with nobody in line is left out of passes, so it has missed what changed meanwhile.
     if (group.front.length === 0) this.unsettled.add(group);
     this.hasChanged = true;
+    // Reading ahead may have found it in storage already.
+    if (group.front.some(({ id }) => id === entry.id)) return;
     const index = group.front.findIndex((other) => compareEntries(entry, other) < 0);
     if (index >= 0) group.front.splice(index, 0, entry);
     else if (!group.hasMore) group.front.push(entry);

@@ -1,6 +1,6 @@
 import { compareEntries, type Entry, type Group } from "./backlog.ts";
 import { decayedSeconds, dominantShare, SHARE_EPSILON } from "./fair-share.ts";
-import type { Lab } from "./lab.ts";
+import type { Lab, Promised } from "./lab.ts";
 import { serversOf } from "./servers.ts";
 
 export interface Turn {
@@ -21,10 +21,17 @@ export function standingOf(lab: Lab, queue: string): number {
   return dominantShare(lab.fleet.allocationOf(queue), lab.fleet.capacity) / lab.policyOf(queue).settings.weight;
 }
 
-/** The weights of the queues that have a job ready or running. */
+/** The queues that have a job running, or one ready that some worker could run. */
+export function activeQueuesOf({ backlog, fleet }: Lab): Set<string> {
+  const active = new Set(fleet.activeQueues());
+  for (const group of backlog.groups.values()) {
+    if (!active.has(group.queue) && serversOf(fleet, group).length > 0) active.add(group.queue);
+  }
+  return active;
+}
+
 export function activeWeightOf(lab: Lab): number {
-  const active = new Set([...lab.backlog.groupsByQueue.keys(), ...lab.fleet.activeQueues()]);
-  return [...active].reduce((sum, queue) => sum + lab.policyOf(queue).settings.weight, 0);
+  return [...activeQueuesOf(lab)].reduce((sum, queue) => sum + lab.policyOf(queue).settings.weight, 0);
 }
 
 /** Deals out the heads of all groups: promised jobs first, then by queue standing, then by order in the queue. */
@@ -42,7 +49,8 @@ export class FairOrder {
       if (head && serversOf(lab.fleet, group).length > 0) this.#lineOf(group.queue).turns.push({ group, head });
     }
     for (const { turns } of this.#lines.values()) turns.sort((a, b) => compareEntries(b.head, a.head));
-    for (const jobId of lab.promises.keys()) this.#movePromisedToFront(jobId);
+    const promises = [...lab.promises.values()].sort((a, b) => Number(!a.hasEvicted) - Number(!b.hasEvicted));
+    for (const promised of promises) this.#movePromisedToFront(promised);
   }
 
   next(): Turn | undefined {
@@ -64,11 +72,11 @@ export class FairOrder {
     line.turns.splice(index + 1, 0, { group, head });
   }
 
-  #movePromisedToFront(jobId: number): void {
+  #movePromisedToFront({ jobId, hasEvicted }: Promised): void {
     for (const { turns } of this.#lines.values()) {
       const index = turns.findIndex(({ head }) => head.id === jobId);
       // A promise protects against other queues and later jobs, not against its own queue's higher priorities.
-      if (index >= 0 && turns[index]?.head.priority === turns.at(-1)?.head.priority) {
+      if (index >= 0 && (hasEvicted || turns[index]?.head.priority === turns.at(-1)?.head.priority)) {
         this.#promised.push(...turns.splice(index, 1));
       }
     }

@@ -12,6 +12,8 @@ export interface Promised {
   moves: number;
   /** Preemptible jobs that were let into the room, and must leave when it is needed. */
   guests: number[];
+  /** Jobs were preempted for it. Nothing goes before it now, or they would have been stopped for nothing. */
+  hasEvicted?: true;
 }
 
 /** All that a scheduling decision reads. */

@@ -144,7 +144,7 @@ class Pass {
     // Otherwise the room could go to whoever is first in line when the victims have stopped.
     const reservation = reservationOf(this.#lab, turn, eviction.team, this.#nowMs);
     this.#reservations.add(turn, reservation);
-    this.#reservations.promise(reservation);
+    this.#reservations.promise(reservation).hasEvicted = true;
     return true;
   }
 

@@ -96,5 +96,7 @@ export function findAdmission(
   if (findShortage(reservation.shape, roomOf(worker.record, [...staying, hold])) === null) return "beside";
   const endMs = endsByMs(hold.claim, nowMs);
   if (endMs !== null && reservation.startByMs !== null && endMs <= reservation.startByMs) return "before";
-  return hold.claim.shape.isPreemptible ? "guest" : null;
+  // Once only guests are in the way they are being sent off, and a new one would take their turn for ever.
+  const isImminent = reservation.startByMs !== null && reservation.startByMs <= nowMs;
+  return hold.claim.shape.isPreemptible && !isImminent ? "guest" : null;
 }

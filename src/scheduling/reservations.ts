@@ -37,7 +37,8 @@ export class Reservations {
       if (this.#covered.length >= RESERVATIONS_MAX || this.#plans >= PLANS_MAX) break;
       // One reservation for each kind of machine: a second would idle more of them for a job that is not next.
       const servers = serversOf(this.#lab.fleet, turn.group);
-      if (this.#covered.some((covered) => servers.every((worker) => covered.has(worker)))) continue;
+      const isCovered = this.#covered.some((covered) => servers.every((worker) => covered.has(worker)));
+      if (isCovered && !this.#lab.promises.get(turn.head.id)?.hasEvicted) continue;
       this.#plans++;
       const reservation = planReservation(this.#lab, turn, this.#byWorker, this.#nowMs);
       if (reservation) this.add(turn, reservation);

@@ -3,7 +3,7 @@ import { ApiError } from "../../protocol/errors.ts";
 import { plural } from "../../protocol/format.ts";
 import { QUEUES_MAX } from "../../protocol/limits.ts";
 import type { QueueView } from "../../protocol/queue.ts";
-import { activeWeightOf } from "../../scheduling/fair-order.ts";
+import { activeQueuesOf, activeWeightOf } from "../../scheduling/fair-order.ts";
 import { dominantShare } from "../../scheduling/fair-share.ts";
 import type { Actor } from "../actor.ts";
 import type { Cluster } from "../cluster.ts";
@@ -57,19 +57,20 @@ function requireQueue(cluster: Cluster, name: string): Queue {
 }
 
 function viewer(cluster: Cluster): (queue: Queue) => QueueView {
-  const { fleet, backlog } = cluster;
+  const { fleet } = cluster;
+  const active = activeQueuesOf(cluster);
   const activeWeight = activeWeightOf(cluster);
   const liveByQueue = Map.groupBy(cluster.liveJobs.values(), ({ queue }) => queue);
   return (queue) => {
     const allocation = fleet.allocationOf(queue.name);
-    const isActive = allocation.claims > 0 || backlog.groupsByQueue.has(queue.name);
+    
     return {
       name: queue.name,
       ...queue.settings,
       counts: countJobs([queue], liveByQueue.get(queue.name) ?? []).byState,
       gpus: allocation.milliGpus / 1000,
       share: dominantShare(allocation, fleet.capacity),
-      fairShare: isActive ? queue.settings.weight / activeWeight : 0,
+      fairShare: active.has(queue.name) ? queue.settings.weight / activeWeight : 0,
     };
   };
 }

@@ -1,0 +1,129 @@
+import fs from "node:fs";
+import { expect, test } from "vitest";
+import { ADMIN_TOKEN, startLab } from "../support/lab.ts";
+
+test("a person signs in, submits, asks why, and cancels", async (context) => {
+  const lab = await startLab(context);
+  const token = (await lab.run(["token", "create", "ana"])).stdout.trim();
+  const asAna = (...args) => lab.run(args, { env: { LABQ_URL: "", LABQ_TOKEN: "" } });
+  expect(await asAna("ls")).toMatchObject({ code: 1, stderr: expect.stringContaining("labq login URL TOKEN") });
+  expect((await asAna("login", `${lab.url}/`, token)).stdout).toContain("as ana (user)");
+  expect(fs.statSync(lab.path("config/labq/login.json")).mode & 0o077).toBe(0);
+  expect((await lab.run(["ls"], { env: { LABQ_URL: "http://127.0.0.1:1", LABQ_TOKEN: "" } })).stderr).toContain(
+    "not signed in to",
+  );
+
+  lab.write("labq.yaml", "gpus: 4\ncpus: 2\nenv: {A: 1, B: 1}\n");
+  const { stdout, stderr } = await asAna(
+    "submit",
+    "--no-code",
+    "--cpus",
+    "3",
+    "--env",
+    "B=x=y",
+    "--time-limit",
+    "2h",
+    "python",
+    "--version",
+  );
+  await lab.submit({ command: "somebody else's" });
+  expect(stderr).toContain("needs 4 GPUs");
+  const job = JSON.parse((await asAna("show", "last", "--json")).stdout);
+  expect(job).toMatchObject({
+    id: Number(stdout),
+    spec: { command: ["python", "--version"], gpus: 4, cpus: 3, env: { A: "1", B: "x=y" }, timeLimitSeconds: 7200 },
+  });
+  expect((await asAna("hold", "last")).stdout).toContain("held until it is released");
+  expect((await asAna("priority", "last", "-5", "--json")).stdout).toContain('"priority":-5');
+  expect((await asAna("wait", "last", "--timeout", "0.1s")).code).toBe(124);
+  await asAna("cancel", "last");
+  expect(await asAna("wait", "last")).toMatchObject({ code: 1, stdout: `job ${job.id} was cancelled by ana\n` });
+  expect((await asAna("submit", "--gpus", "999", "--", "true")).stderr).toMatch(/^labq: --gpus: /);
+});
+
+test("a sweep is one row, is watched to its end, and reruns only its failures", async (context) => {
+  const lab = await startLab(context);
+  await lab.addAgent("cpu");
+  const script = `echo {index}$lr >> ${lab.path("runs")}; [ {index} != 1 ] || [ $LABQ_ATTEMPT = 2 ]`;
+  const args = [
+    "submit",
+    "--no-code",
+    "--key",
+    "k",
+    "--job-set",
+    "grid",
+    "--array",
+    "0-2",
+    "--sweep",
+    "lr=a,b",
+    "--max-parallel",
+    "2",
+    "--",
+    "sh",
+    "-c",
+    script,
+  ];
+  const { stdout } = await lab.run(args);
+  expect([stdout.trim().split("\n").length, (await lab.run(args)).stdout]).toEqual([6, stdout]);
+  expect(await lab.run(["watch", "grid"])).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/#\] 6\/6 {2}4 succeeded, 2 failed\n$/),
+  });
+  expect((await lab.run(["ls"])).stdout.trim().split("\n").slice(1)).toEqual([
+    expect.stringMatching(/^grid +6\/6 ended/),
+  ]);
+  expect((await lab.run(["retry", "--job-set", "grid", "--failed"])).stdout).toBe(
+    "retrying 2 failed jobs of job set grid\n",
+  );
+  expect((await lab.run(["watch", "grid"])).code).toBe(0);
+  expect(lab.lines("runs").sort()).toEqual(["0a", "0b", "1a", "1a", "1b", "1b", "2a", "2b"]);
+  expect((await lab.run(["usage", "--since", "7d"])).stdout).toMatch(/admin +admin +0.00/);
+});
+
+test("an admin manages queues", async (context) => {
+  const lab = await startLab(context);
+  await lab.run([
+    "queue",
+    "set",
+    "vision",
+    "--weight",
+    "2",
+    "--max-gpus",
+    "8",
+    "--members",
+    "ana,ben",
+    "--max-time-limit",
+    "3d",
+  ]);
+  const { stdout } = await lab.run([
+    "queue",
+    "set",
+    "vision",
+    "--max-gpus",
+    "none",
+    "--add-member",
+    "cy",
+    "--remove-member",
+    "ana",
+    "--json",
+  ]);
+  expect(JSON.parse(stdout)).toMatchObject({
+    weight: 2,
+    maxGpus: null,
+    members: ["ben", "cy"],
+    maxTimeLimitSeconds: 259_200,
+  });
+  await lab.run(["queue", "remove", "vision"]);
+  expect((await lab.run(["queue", "list"])).stdout).toContain("No queues");
+});
+
+test("labq dev runs a job on its own agent, and says when its port is taken", async (context) => {
+  const lab = await startLab(context);
+  expect((await lab.run(["dev", "--port", `${lab.port}`])).stderr).toContain(`port ${lab.port} is in use`);
+  const dev = lab.labq(["dev", "--port", "0", "--json"], { env: { LABQ_ADMIN_TOKEN: ADMIN_TOKEN } });
+  await expect.poll(() => dev.stdout).toContain("url");
+  const run = await lab.run(["run", "--no-code", "--", "echo", "hello"], {
+    env: { LABQ_URL: JSON.parse(dev.stdout).url },
+  });
+  expect(run).toMatchObject({ code: 0, stdout: "hello\n" });
+});

@@ -1,0 +1,110 @@
+import { execFileSync } from "node:child_process";
+import * as fc from "fast-check";
+import { expect, test } from "vitest";
+import { table } from "../../cli/output.ts";
+import { combine } from "../../cli/specs/layers.ts";
+import { readSpecFile } from "../../cli/specs/spec-file.ts";
+import { collectSweep, expand, parseArray } from "../../cli/specs/sweep.ts";
+import { parseMebibytes, parseSeconds } from "../../cli/units.ts";
+import { formatDuration } from "../../src/protocol/format.ts";
+import { scratchFor } from "../support/scratch.ts";
+
+const specsIn = (context, text) =>
+  readSpecFile(scratchFor(context).write("job.yaml", text)).map((job) => combine([job], job));
+const CLEAN =
+  "command: [python, train.py, 1e-3]\ngpus: 1\nminVramGb: 16\ngpuBackend: nvidia\nenv: {EPOCHS: 10, DEBUG: true, PY: 3.10, ID: 007}\n";
+
+test("values in a spec file mean what they say", (context) => {
+  expect(specsIn(context, CLEAN)).toMatchObject([
+    { command: ["python", "train.py", "1e-3"], gpus: 1, env: { EPOCHS: "10", DEBUG: "true", PY: "3.10", ID: "007" } },
+  ]);
+});
+
+test.for([
+  ["a BOM and CRLF", `\ufeff${CLEAN.replaceAll("\n", "\r\n")}`],
+  ["blank lines and comments", `\n# a job\n---\n${CLEAN.replaceAll("\n", "  \n\n")}\n---\n`],
+  ["other letter case", CLEAN.replace("gpus", "GPUs").replace("minVramGb", "min_vram_gb").replace("nvidia", "NVIDIA")],
+  [
+    "JSON with tabs",
+    JSON.stringify(
+      {
+        command: ["python", "train.py", "1e-3"],
+        gpus: 1,
+        minVramGb: 16,
+        gpuBackend: "nvidia",
+        env: { EPOCHS: 10, DEBUG: true, PY: "3.10", ID: "007" },
+      },
+      null,
+      "\t",
+    ),
+  ],
+  ["a list of one", `- ${CLEAN.trim().replaceAll("\n", "\n  ")}`],
+  ["a batch's body", `jobs:\n- ${CLEAN.trim().replaceAll("\n", "\n  ")}`],
+])("a file with %s reads as a clean one", ([, text], context) => {
+  expect(specsIn(context, text)).toEqual(specsIn(context, CLEAN));
+});
+
+test.for([
+  ["- command: a\n- command: b\n  gpu: 1\n", 'job.yaml:3: gpu: is not a known field; did you mean "gpus"?'],
+  ["command: a\nenv:\n  OK: 1\n  BAD: [1]\n", "job.yaml:4: env.BAD: must be text"],
+  ["\nname: x\n", "job.yaml:2: command: must be given"],
+  ["command: a\ngpus: 1\nGPUS: 2\n", "job.yaml:3: gpus: is given twice"],
+  ["command: a\n\tgpus: 1\n", "job.yaml:2: "],
+  ["just words", "job.yaml:1: a job must be a set of fields"],
+  [Buffer.from("\ufeffcommand: a", "utf16le"), "job.yaml is not UTF-8 text"],
+])("%j is refused by file, line and field", ([text, message], context) => {
+  expect(() => specsIn(context, text)).toThrow(message);
+});
+
+test("a sweep is the grid of its axes", () => {
+  const axes = [parseArray("0-4:4"), ...collectSweep("lr=1e-3, a\\,b")];
+  const jobs = expand([{ command: ["train", "--lr={lr}", "{index}", "{other}"], name: "run-{index}" }], axes);
+  expect(jobs.map(({ command }) => command.join(" "))).toEqual(
+    ["1e-3 0", "a,b 0", "1e-3 4", "a,b 4"].map((values) => `train --lr=${values} {other}`),
+  );
+  expect(jobs[3]).toMatchObject({
+    name: "run-4",
+    env: { LABQ_ARRAY_INDEX: "4", lr: "a,b" },
+    labels: { index: "4", lr: "a,b" },
+  });
+  for (const bad of ["5-1", "a", "0-9:0", "0-999999999"]) expect(() => parseArray(bad)).toThrow();
+});
+
+test("a swept value never becomes shell syntax, however the script quotes it", async () => {
+  const script = `# it's {v}\nprintf '[%s]' {v} "a {v}" 'b {v}' "$(printf %s {v})." \\{v}`;
+  const value = fc.string({ unit: fc.constantFrom(..."'\"`$();|& *\\x{v}"), minLength: 1 });
+  const property = fc.property(
+    value,
+    fc.constantFrom(script, ["sh", "-ec", script], ["env", "/bin/bash", "-c", "--", script]),
+    (text, template) => {
+      const [{ command, env }] = expand([{ command: template }], [{ name: "v", variable: "v", values: [text] }]);
+      const [file, ...args] = typeof command === "string" ? ["sh", "-c", command] : command;
+      expect(execFileSync(file, args, { env: { ...process.env, ...env }, encoding: "utf8" })).toBe(
+        `[${text}][a ${text}][b ${text}][${text}.][{v}]`,
+      );
+    },
+  );
+  await fc.assert(property, { seed: 1, numRuns: 80 });
+});
+
+test("sizes and times are read as typed, and never guessed", async () => {
+  expect(["16GB", "16g", "16 GiB", "800MB", ".5TB"].map(parseMebibytes)).toEqual([
+    16_384, 16_384, 16_384, 800, 524_288,
+  ]);
+  expect(["90s", "1h30m", "1.5H", "3d", "10min"].map(parseSeconds)).toEqual([90, 5400, 5400, 259_200, 600]);
+  for (const bad of ["16", "", "-1GB", "1,5GB", "GB"]) expect(() => parseMebibytes(bad)).toThrow("with its unit");
+  for (const bad of ["90", "", "1h30", "1:30:00", "h"]) expect(() => parseSeconds(bad)).toThrow("with its unit");
+  await fc.assert(
+    fc.property(fc.nat(3599), (seconds) => parseSeconds(formatDuration(seconds)) === seconds),
+    { seed: 1 },
+  );
+});
+
+test("people's text stays text in a table", () => {
+  expect(
+    table([
+      ["\x1b[2Ja\nb", "x"],
+      ["日本", "y"],
+    ]),
+  ).toBe("\\u001b[2Ja\\nb  x\n日本           y");
+});

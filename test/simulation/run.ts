@@ -1,0 +1,28 @@
+// `npm run storms -- [--seeds COUNT] [--from SEED]`, or `--replay SEED` to print one seed's whole story.
+import { parseArgs } from "node:util";
+import { runStorm } from "./storm.ts";
+
+const options = {
+  seeds: { type: "string", default: "100000" },
+  from: { type: "string", default: "1" },
+  replay: { type: "string" },
+};
+const { values } = parseArgs({ options });
+
+if (values.replay !== undefined) {
+  runStorm(Number(values.replay), console.log);
+} else {
+  const [from, count] = [Number(values.from), Number(values.seeds)];
+  let failed = 0;
+  for (let seed = from; seed < from + count; seed++) {
+    try {
+      runStorm(seed);
+    } catch (error) {
+      failed++;
+      console.log(`seed ${seed}: ${error.message.slice(0, 400)}\n  to replay it: npm run storms -- --replay ${seed}`);
+    }
+    if ((seed - from + 1) % 5000 === 0) console.log(`${seed - from + 1} seeds so far`);
+  }
+  console.log(`${count - failed} passed, ${failed} failed`);
+  process.exitCode = failed > 0 ? 1 : 0;
+}

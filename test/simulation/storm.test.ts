@@ -1,0 +1,83 @@
+import fs from "node:fs";
+import os from "node:os";
+import path from "node:path";
+import { build } from "esbuild";
+import { expect, onTestFinished, test } from "vitest";
+
+/** The simulation as one module, with a bug planted in the production code if one is given. */
+async function loadStorm(bug) {
+  const dir = fs.mkdtempSync(path.join(os.tmpdir(), "labq-storm-"));
+  onTestFinished(() => fs.rmSync(dir, { recursive: true }));
+  const plant = (bundler) =>
+    bundler.onLoad({ filter: bug.file }, ({ path: file }) => {
+      const source = fs.readFileSync(file, "utf8");
+      expect(source).toContain(bug.right);
+      return { contents: source.replace(bug.right, bug.wrong), loader: "ts" };
+    });
+  const outfile = path.join(dir, "storm.mjs");
+  const plugins = bug ? [{ name: "plant", setup: plant }] : [];
+  await build({
+    entryPoints: [path.join(import.meta.dirname, "storm.ts")],
+    outfile,
+    bundle: true,
+    format: "esm",
+    platform: "node",
+    plugins,
+  });
+  return (await import(outfile)).runStorm;
+}
+
+function firstFailure(runStorm, seeds) {
+  for (let seed = 1; seed <= seeds; seed++) {
+    try {
+      runStorm(seed);
+    } catch (error) {
+      return `seed ${seed}: ${error.message}`;
+    }
+  }
+  return null;
+}
+
+test("the promises hold through 300 storms, and every job ends after each", async () => {
+  expect(firstFailure(await loadStorm(), 300)).toBeNull();
+});
+
+test("the storms reach gangs, preemption, leases and retries", async () => {
+  const runStorm = await loadStorm();
+  const lines = [];
+  const runs = Array.from({ length: 40 }, (_, seed) => runStorm(seed, (line) => lines.push(line)).spawned).flat();
+  expect(runs.some(({ order }) => order.gang && order.ref.attempt > 1)).toBe(true);
+  expect(runs.some(({ exit }) => exit.failure?.code === "worker_lost")).toBe(true);
+  const stoppedAndRerun = ({ order, exit }) =>
+    exit.failure?.code === "stopped" &&
+    !order.gang &&
+    runs.some((next) => next.order.ref.jobId === order.ref.jobId && next.order.ref.attempt > order.ref.attempt);
+  expect(runs.some(stoppedAndRerun)).toBe(true);
+  expect(lines.some((line) => line.includes('"abandoned":[{'))).toBe(true);
+});
+
+test("a seed replays exactly", async () => {
+  const runStorm = await loadStorm();
+  const [first, second] = [[], []];
+  runStorm(7, (line) => first.push(line));
+  runStorm(7, (line) => second.push(line));
+  expect(first.length).toBeGreaterThan(50);
+  expect(second).toEqual(first);
+});
+
+test.for([
+  {
+    name: "fencing",
+    file: /lifecycle\.ts$/,
+    right: "if (!isAttemptOf(ref, attempt)) return job;",
+    wrong: "if (!attempt) return job;",
+  },
+  {
+    name: "the lease, which forgets the grace period",
+    file: /lease\.ts$/,
+    right: "leaseSeconds + job.spec.graceSeconds",
+    wrong: "leaseSeconds",
+  },
+])("a planted bug in $name is caught", async (bug) => {
+  expect(firstFailure(await loadStorm(bug), 1000)).toMatch(/ran at once|handed out twice|last attempt did not/);
+});

@@ -1,0 +1,216 @@
+// One seed's story: random work and random faults, then calm, in which every job must end.
+import assert from "node:assert/strict";
+import { ApiError } from "../../src/protocol/errors.ts";
+import { hasEnded } from "../../src/protocol/job.ts";
+import { emptyCounts } from "../../src/protocol/queue.ts";
+import { CALM } from "./cable.ts";
+import { VirtualLab } from "./virtual-lab.ts";
+import { InjectedFault } from "./virtual-scheduler.ts";
+
+const ACTIONS = 40;
+const CALM_SECONDS_MAX = 7200;
+
+export function runStorm(seed, trace) {
+  const storm = new Storm(seed);
+  storm.lab.time.trace = trace;
+  try {
+    storm.rage();
+    storm.heal();
+    storm.audit();
+    return storm.lab;
+  } finally {
+    storm.lab.scheduler.database.close();
+  }
+}
+
+class Storm {
+  /** For each job whose cancel was acknowledged, the attempt that it had then. */
+  #cancelledAt = new Map();
+  /** Machines on which a job without a lease may rightly be lost. */
+  #ruined = new Set();
+  #checkedSteps = 0;
+
+  constructor(seed) {
+    const lab = new VirtualLab(seed);
+    const { pick, between, chance } = lab.time;
+    this.lab = lab;
+    for (let index = 0, count = pick([2, 3]); index < count; index++)
+      lab.addWorker(`m${index}`, { gpus: pick([2, 4]), cpus: 4, slots: pick([2, 4]) });
+    lab.putQueue("a", { weight: pick([1, 3]), maxGpus: pick([null, 4]) });
+    lab.behaviourOf = () => ({
+      runMs: between(0, pick([500, 15_000, 90_000])),
+      exitCode: chance(0.02) ? "start_failed" : pick([0, 0, 0, 1]),
+    });
+    lab.weather = {
+      dropChance: pick([0, 0.02, 0.1]),
+      repeatChance: pick([0, 0.05, 0.2]),
+      delayMsMax: pick([5, 300, 3000]),
+    };
+    lab.time.afterEach = () => this.#checkBooks();
+  }
+
+  rage() {
+    const { time, scheduler, machines } = this.lab;
+    for (let count = 0; count < ACTIONS; count++) {
+      const machine = time.pick([...machines.values()]);
+      const later = (mend) => time.after(time.between(0, time.pick([3000, 120_000])), mend);
+      const actions = {
+        submit: () => this.#submit(),
+        cancel: () => this.#cancel(),
+        hibernate: () => scheduler.hibernate(),
+        crash: () => scheduler.crash(),
+        failAStep: () => (scheduler.writesUntilFault = time.pick([0, 1, 2, 5])),
+        reset: () => machine.resetConnection(),
+        cut: () => {
+          if (time.chance(0.5)) machine.resetConnection();
+          time.after(time.pick([0, 400]), () => (machine.isCut = true));
+          later(() => (machine.isCut = false));
+        },
+        killAgent: () => {
+          machine.killAgent();
+          later(() => machine.startAgent());
+        },
+        reboot: () => {
+          this.#ruined.add(machine.name);
+          machine.powerOff();
+          later(() => this.#revive(machine));
+        },
+        declareLost: () => {
+          this.#ruined.add(machine.name);
+          for (const id of this.lab.worker(machine.name).jobs) this.lab.forsaken.add(id);
+          scheduler.call("loseWorker", { params: { name: machine.name } });
+        },
+        decline: () => {
+          machine.declining = "its disk is full";
+          later(() => (machine.declining = null));
+        },
+        drain: () =>
+          scheduler.call(time.pick(["drainWorker", "resumeWorker", "resumeWorker"]), {
+            params: { name: machine.name },
+          }),
+      };
+      const name = time.chance(0.35) ? "submit" : time.pick(Object.keys(actions));
+      if (["reboot", "declareLost"].includes(name) && time.chance(0.6)) continue;
+      time.note(`${name} (${machine.name})`);
+      try {
+        actions[name]();
+      } catch (error) {
+        if (!(error instanceof InjectedFault || error instanceof ApiError)) throw error;
+      }
+      time.advance(time.between(0, time.pick([20, 1000, 15_000])));
+    }
+  }
+
+  heal() {
+    const { lab } = this;
+    lab.weather = CALM;
+    lab.scheduler.writesUntilFault = null;
+    lab.pass(1);
+    for (const machine of lab.machines.values()) this.#revive(machine);
+    const unfinished = () => [...lab.specs.keys()].map(lab.job).filter(({ state }) => !hasEnded(state));
+    for (let seconds = 0; seconds === 0 || unfinished().length > 0; seconds += 60) {
+      assert.ok(
+        seconds < CALM_SECONDS_MAX,
+        `these never ended: ${JSON.stringify(unfinished().map(({ id, state, reason }) => [id, state, reason]))}`,
+      );
+      for (const name of lab.machines.keys())
+        if (lab.worker(name).state !== "online") lab.call("resumeWorker", { params: { name } });
+      lab.pass(60);
+    }
+    lab.pass(100);
+    // An alarm that is no longer needed is left to ring once, since cancelling it costs as much.
+    if (lab.scheduler.alarmAtMs !== null) lab.time.advance(lab.scheduler.alarmAtMs - lab.time.nowMs);
+  }
+
+  audit() {
+    const { lab } = this;
+    assert.equal(lab.scheduler.alarmAtMs, null, "an idle cluster has an alarm");
+    const counts = emptyCounts();
+    for (const id of lab.specs.keys()) {
+      const job = lab.job(id);
+      counts[job.state]++;
+      this.#auditJob(
+        job,
+        lab.spawned.filter(({ order }) => order.ref.jobId === id),
+      );
+    }
+    const stats = lab.scheduler.call("getStats");
+    assert.deepEqual([stats.jobs, stats.gpus.allocated], [counts, 0]);
+    for (const machine of lab.machines.values())
+      assert.deepEqual([machine.running.size, lab.worker(machine.name).reason], [0, null]);
+    for (const { queue, name: set } of lab.scheduler.call("listJobSets", { query: { limit: 10 } }).jobSets) {
+      const { events } = lab.scheduler.call("listEvents", { params: { queue, set }, query: { after: 0 } });
+      assert.deepEqual(
+        events.map(({ seq }) => seq),
+        events.map((_, index) => index + 1),
+      );
+      for (const [id, state] of new Map(events.map((event) => [event.jobId, event.state])))
+        assert.equal(lab.job(id).state, state);
+    }
+  }
+
+  #auditJob({ id, state, attempt, spec }, runs) {
+    const latest = runs.filter(({ order }) => order.ref.attempt === attempt);
+    if (state === "succeeded") {
+      const completed = latest.filter(({ exit }) => exit.exitCode === 0 && exit.failure === null);
+      assert.equal(completed.length, spec.nodes, `job ${id} succeeded, and its last attempt did not`);
+    }
+    if (this.#cancelledAt.has(id)) assert.deepEqual([state, attempt], ["cancelled", this.#cancelledAt.get(id)]);
+    if (!spec.preemptible) assert.ok(attempt <= spec.retries + 1, `job ${id} had too many attempts`);
+    if (spec.preemptible || spec.retries > 0 || spec.offlineLimitSeconds) return;
+    const [only] = this.lab.scheduler.call("listAttempts", { params: { id } }).attempts;
+    const wasSafe = only?.placements.every(({ worker }) => !this.#ruined.has(worker));
+    assert.ok(!wasSafe || only.reason?.code !== "worker_lost", `job ${id} has no lease, and was disturbed`);
+  }
+
+  /** The stored placements never overlap either, whether or not they have started. */
+  #checkBooks() {
+    const { scheduler } = this.lab;
+    if (scheduler.steps === this.#checkedSteps) return;
+    this.#checkedSteps = scheduler.steps;
+    this.live ??= scheduler.database.prepare("SELECT progress FROM jobs WHERE phase = 'live'");
+    const held = new Map();
+    for (const { workerId, cardIds, milliGpus, finishedAtMs } of this.live
+      .all()
+      .flatMap(({ progress }) => JSON.parse(progress).attempt.placements)) {
+      for (const card of finishedAtMs === null ? cardIds.map((id) => `${workerId} ${id}`) : []) {
+        held.set(card, (held.get(card) ?? 0) + milliGpus / cardIds.length);
+        assert.ok(held.get(card) <= 1000, `card ${card} is booked twice`);
+      }
+    }
+  }
+
+  #submit() {
+    const { pick, chance } = this.lab.time;
+    const known = [...this.lab.specs.keys()];
+    const id = this.lab.enqueue({
+      ...pick([{}, { gpus: 1 }, { gpus: 2 }, { vramGb: 10 }, { nodes: 2, gpus: pick([1, 2]) }]),
+      ...pick([{}, { retries: 2 }, { preemptible: true }]),
+      ...pick([{}, { jobSet: "s" }, { jobSet: "s", maxParallel: 2 }]),
+      offlineLimitSeconds: pick([undefined, 5, 20]),
+      timeLimitSeconds: pick([undefined, undefined, 30]),
+      graceSeconds: pick([1, 30]),
+      cpus: pick([0.5, 1, 3]),
+      queue: pick(["a", "b"]),
+      priority: pick([0, 0, 1]),
+      after: known.length > 0 && chance(0.1) ? [pick(known)] : [],
+    });
+    assert.ok(
+      known.every((earlier) => earlier < id),
+      `id ${id} was reused`,
+    );
+  }
+
+  #cancel() {
+    const { time, scheduler, specs } = this.lab;
+    if (specs.size === 0) return;
+    if (time.chance(0.1)) return scheduler.call("cancelJobSet", { params: { queue: "a", set: "s" } });
+    const { id, state, attempt } = scheduler.call("cancelJob", { params: { id: time.pick([...specs.keys()]) } });
+    if (state === "stopping" || state === "cancelled") this.#cancelledAt.set(id, attempt);
+  }
+
+  #revive(machine) {
+    Object.assign(machine, { isCut: false, declining: null });
+    machine.startAgent();
+  }
+}

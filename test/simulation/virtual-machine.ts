@@ -1,0 +1,201 @@
+import assert from "node:assert/strict";
+import { Session } from "../../agent/session.ts";
+import { keyOf } from "../../src/protocol/frames.ts";
+import { oneWay } from "./cable.ts";
+import { InjectedFault } from "./virtual-scheduler.ts";
+
+/** The production session, on a machine whose journal, supervisor and processes are modelled here. */
+export class VirtualMachine {
+  /** What really runs, whatever anybody believes. */
+  running = new Set();
+  isCut = false;
+  declining = null;
+  #journal = new Map();
+  #boot;
+  #session;
+  #hangUp;
+  #lab;
+  #time;
+
+  constructor(lab, name, { gpus = 0, model = "A10", cardGb = 24, cpus = 8, slots = cpus, site = "lab", ...more } = {}) {
+    this.#lab = lab;
+    this.#time = lab.time;
+    this.name = name;
+    const memoryMiB = cardGb * 1024;
+    this.cards = Array.from({ length: gpus }, (_, id) => ({
+      id: `${id}`,
+      backend: "nvidia",
+      model,
+      memoryMiB,
+      usableMiB: memoryMiB,
+      sizeGb: cardGb,
+    }));
+    this.inventory = {
+      cpus,
+      memoryMiB: 65_536,
+      slots: { batch: slots, service: slots },
+      labels: {},
+      address: "127.0.0.1",
+      site,
+      hasSharedDir: false,
+      ...more,
+    };
+    this.id = lab.scheduler.call("joinWorker", { body: { name, journalId: name } }, lab.joiner).workerId;
+    this.#boot = { id: this.#time.randomId(), atMs: this.#time.nowMs - this.#time.between(0, 1e9) };
+    this.startAgent();
+  }
+
+  startAgent() {
+    if (this.#session) return;
+    const session = new Session(this.#workplace());
+    this.#session = session;
+    for (const attempt of this.#journal.values()) this.#report(attempt);
+    const tick = () => {
+      if (this.#session !== session) return;
+      session.tick();
+      session.reportCondition();
+      this.#time.after(1000, tick);
+    };
+    tick();
+    this.#dial(session);
+  }
+
+  killAgent() {
+    this.#session = undefined;
+    this.#hangUp?.();
+  }
+
+  /** Ends every process, and forgets some of a journal that was never synced. */
+  powerOff() {
+    this.isCut = true;
+    this.killAgent();
+    for (const attempt of this.running) this.#end(attempt, null, { code: "worker_lost", message: "rebooted" });
+    for (const key of this.#journal.keys()) if (this.#time.chance(0.3)) this.#journal.delete(key);
+    this.#boot = { id: this.#time.randomId(), atMs: this.#time.nowMs };
+  }
+
+  /** Breaks the connection in a way that both ends notice. */
+  resetConnection() {
+    this.#hangUp?.();
+  }
+
+  /** Makes a running job exit by itself. */
+  finish(jobId, exitCode = 0) {
+    const attempt = [...this.running].find(({ order }) => order.ref.jobId === jobId);
+    assert.ok(attempt, `job ${jobId} is not running on ${this.name}`);
+    this.#end(attempt, exitCode, attempt.failure);
+  }
+
+  #dial(session) {
+    if (this.#session !== session) return;
+    const redial = () =>
+      this.#time.after(this.#time.between(100, Math.min(5000, session.pingIntervalMs())), () => this.#dial(session));
+    if (this.isCut) return redial();
+    let isOpen = true;
+    const closed = () => {
+      if (!isOpen) return;
+      isOpen = false;
+      session.closed();
+      redial();
+    };
+    const way = { weather: () => this.#lab.weather, isCut: () => this.isCut };
+    const down = oneWay(this.#time, {
+      ...way,
+      label: `${this.name} <-`,
+      deliver: (message) => isOpen && session.received(message),
+    });
+    let end;
+    try {
+      const far = { send: down.send, close: () => down.inOrder(closed) };
+      end = this.#lab.scheduler.accept(
+        "connectWorker",
+        { publicAddress: "127.0.0.1" },
+        { kind: "worker", id: this.id },
+        far,
+      );
+    } catch (error) {
+      if (!(error instanceof InjectedFault)) throw error;
+      return redial();
+    }
+    const up = oneWay(this.#time, { ...way, label: `${this.name} ->`, deliver: end.receive });
+    const hangUp = () => {
+      up.inOrder(end.closed);
+      closed();
+    };
+    this.#hangUp = hangUp;
+    session.opened({ send: up.send, terminate: hangUp });
+  }
+
+  #clockMs = () => this.#time.nowMs - this.#boot.atMs;
+
+  #workplace() {
+    return {
+      nowMs: this.#clockMs,
+      defer: (work) => this.#time.after(0, work),
+      identity: () => ({ journalId: this.name, bootId: this.#boot.id, version: "0", inventory: this.inventory }),
+      condition: () => ({ declining: this.declining, gpuFault: null, cards: this.cards }),
+      readings: () => [],
+      attempts: () =>
+        [...this.#journal.values()].map(({ order, exit }) => ({
+          ref: order.ref,
+          hasExited: Boolean(exit),
+          leaseSeconds: order.leaseSeconds,
+        })),
+      has: (ref) => this.#journal.has(keyOf(ref)),
+      findMasterPort: (then) => this.#time.after(1, () => then(29_500)),
+      start: (order, contactMs) => this.#start(order, contactMs),
+      stop: (ref) => this.#stop(this.#journal.get(keyOf(ref)), "stopped"),
+      renewLeases: (contactMs) => {
+        for (const attempt of this.running) attempt.contactMs = Math.max(attempt.contactMs, contactMs);
+      },
+      serveLog: () => {},
+      onWelcome: () => {},
+    };
+  }
+
+  #start(order, contactMs) {
+    const attempt = { order, contactMs, failure: null, exit: undefined, machine: this };
+    this.#journal.set(keyOf(order.ref), attempt);
+    const { runMs, exitCode } = this.#lab.behaviourOf(order, this);
+    if (exitCode === "start_failed") return this.#end(attempt, null, { code: exitCode, message: "no such program" });
+    if (this.#leaseLeftMs(attempt) <= 0) return this.#end(attempt, 143, { code: "worker_lost", message: "lease" });
+    this.running.add(attempt);
+    this.#lab.onSpawn(attempt);
+    this.#report(attempt);
+    if (Number.isFinite(runMs)) this.#time.after(runMs, () => this.#end(attempt, exitCode, attempt.failure));
+    if (order.timeLimitSeconds)
+      this.#time.after(order.timeLimitSeconds * 1000, () => this.#stop(attempt, "time_limit"));
+    if (order.leaseSeconds) this.#watchLease(attempt);
+  }
+
+  #leaseLeftMs({ order, contactMs }) {
+    return contactMs + (order.leaseSeconds ?? Number.POSITIVE_INFINITY) * 1000 - this.#clockMs();
+  }
+
+  #watchLease(attempt) {
+    if (attempt.exit) return;
+    if (this.#leaseLeftMs(attempt) <= 0) this.#stop(attempt, "worker_lost");
+    else this.#time.after(this.#leaseLeftMs(attempt) + this.#time.between(1, 1000), () => this.#watchLease(attempt));
+  }
+
+  /** Half of all jobs catch SIGTERM and exit 0; the rest sit out their grace period. */
+  #stop(attempt, code) {
+    if (!attempt || attempt.exit || attempt.failure) return;
+    attempt.failure = { code, message: code };
+    const graceMs = attempt.order.graceSeconds * 1000;
+    const [delayMs, exitCode] = this.#time.chance(0.5) ? [this.#time.between(0, graceMs), 0] : [graceMs, 137];
+    this.#time.after(delayMs, () => this.#end(attempt, exitCode, attempt.failure));
+  }
+
+  #end(attempt, exitCode, failure) {
+    if (attempt.exit) return;
+    attempt.exit = { exitCode, failure, log: "" };
+    this.running.delete(attempt);
+    this.#report(attempt);
+  }
+
+  #report({ order: { ref }, exit }) {
+    if (exit) this.#session?.report({ type: "exited", ref, exit }, () => this.#journal.delete(keyOf(ref)));
+    else this.#session?.report({ type: "started", ref });
+  }
+}

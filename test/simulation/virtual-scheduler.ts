@@ -1,0 +1,143 @@
+import { DatabaseSync } from "node:sqlite";
+import { Engine } from "../../src/durable/engine.ts";
+import { unwrap } from "../../src/protocol/errors.ts";
+import { CLOSE, decodeAgentFrames, PING, PONG } from "../../src/protocol/frames.ts";
+
+export class InjectedFault extends Error {}
+
+/** The production engine on real SQLite, with the Durable Object's platform played by this class. */
+export class VirtualScheduler {
+  alarmAtMs = null;
+  /** Rises with each step, so that checks can be skipped when nothing has happened. */
+  steps = 0;
+  writes = 0;
+  /** When set, the write after this many more throws. */
+  writesUntilFault = null;
+  database = new DatabaseSync(":memory:");
+  #statements = new Map();
+  #sockets = new Set();
+  #time;
+  #engine;
+
+  constructor(time) {
+    this.#time = time;
+  }
+
+  get engine() {
+    this.#engine ??= new Engine(this.#host(), this.alarmAtMs);
+    return this.#engine;
+  }
+
+  call(name, input = {}, caller = { kind: "root" }) {
+    return unwrap(this.engine.call(name, caller, input));
+  }
+
+  /** Memory goes and sockets stay. */
+  hibernate() {
+    this.#engine = undefined;
+  }
+
+  /** Memory and sockets go, and no handler runs. */
+  crash() {
+    this.hibernate();
+    for (const socket of this.#sockets) socket.far.close(1006);
+    this.#sockets.clear();
+  }
+
+  restore(database) {
+    this.crash();
+    this.database = database;
+    this.#statements.clear();
+  }
+
+  /** `far` is the way to the other end. Returns this end. */
+  accept(name, input, caller, far) {
+    const { tags, connection, greetings } = this.call(name, input, caller);
+    const socket = { tags, far, heardAtMs: this.#time.nowMs };
+    this.#sockets.add(socket);
+    for (const greeting of greetings) far.send(greeting);
+    const closed = () =>
+      this.#sockets.delete(socket) && connection && this.#surviving(() => this.engine.closed(connection));
+    const receive = (message) => {
+      if (!this.#sockets.has(socket)) return;
+      if (message === PING) {
+        socket.heardAtMs = this.#time.nowMs;
+        far.send(PONG);
+      } else if (!this.#surviving(() => this.engine.receive(connection, decodeAgentFrames(message)))) {
+        far.close(CLOSE.retry);
+        closed();
+      }
+    };
+    return { receive, closed };
+  }
+
+  #surviving(work) {
+    try {
+      work();
+      return true;
+    } catch (error) {
+      if (!(error instanceof InjectedFault)) throw error;
+      return false;
+    }
+  }
+
+  #setAlarm(atMs) {
+    this.alarmAtMs = atMs;
+    this.#time.after(atMs - this.#time.nowMs, () => {
+      if (this.alarmAtMs !== atMs) return;
+      this.alarmAtMs = null;
+      if (!this.#surviving(() => this.engine.alarm())) this.#setAlarm(this.#time.nowMs + 2000);
+    });
+  }
+
+  #prepare(query) {
+    if (!this.#statements.has(query)) this.#statements.set(query, this.database.prepare(query));
+    return this.#statements.get(query);
+  }
+
+  #host() {
+    const tagged = (tag) => [...this.#sockets].filter(({ tags }) => tags.includes(tag));
+    const run = (query, ...values) => {
+      if (this.writesUntilFault !== null && this.writesUntilFault-- === 0) {
+        this.writesUntilFault = null;
+        throw new InjectedFault();
+      }
+      this.writes += Number(this.#prepare(query).run(...values).changes);
+    };
+    return {
+      sql: {
+        all: (query, ...values) =>
+          this.#prepare(query)
+            .all(...values)
+            .map((row) => ({ ...row })),
+        run,
+      },
+      now: () => this.#time.nowMs,
+      randomId: this.#time.randomId,
+      transaction: (work) => {
+        this.steps++;
+        this.#prepare("BEGIN").run();
+        try {
+          const result = work();
+          this.#prepare("COMMIT").run();
+          return result;
+        } catch (error) {
+          this.#prepare("ROLLBACK").run();
+          throw error;
+        }
+      },
+      setAlarm: (atMs) => this.#setAlarm(atMs),
+      hasSockets: (tag) => tagged(tag).length > 0,
+      heardAtMs: (tag) => tagged(tag)[0]?.heardAtMs ?? null,
+      send: (tag, message) => {
+        for (const { far } of tagged(tag)) far.send(message);
+      },
+      close: (tag, code, _, exceptTag) => {
+        for (const socket of tagged(tag).filter(({ tags }) => !tags.includes(exceptTag))) {
+          this.#sockets.delete(socket);
+          socket.far.close(code);
+        }
+      },
+    };
+  }
+}
