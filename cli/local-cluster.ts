@@ -14,6 +14,7 @@ export interface Secrets {
 interface Options {
   /** The bundled Worker. */
   script: string;
+  assetsDir: string;
   dir: string;
   port: number;
   secrets: Partial<Secrets>;
@@ -22,11 +23,14 @@ interface Options {
 /** The real Worker on local workerd. Miniflare adds far less to each request than `wrangler dev` does. */
 export async function startLocalCluster({
   script,
+  assetsDir,
   dir,
   port,
   secrets,
 }: Options): Promise<{ miniflare: Miniflare; url: string }> {
-  const { Miniflare } = await import("miniflare");
+  const { Miniflare } = await import("miniflare").catch(() => {
+    throw new SetupError("this is the small build of labq, without `labq dev`; run that from a clone of labq");
+  });
   const object = (exportName: string) => ({ type: "durable-object", worker: "labq", exportName }) as const;
   const stored = { type: "durable-object", storage: "sqlite" } as const;
   const texts = Object.entries(secrets).map(([name, value]) => [name, { type: "text", value } as const] as const);
@@ -40,6 +44,7 @@ export async function startLocalCluster({
       FILES: { type: "r2", name: "files" },
       ...Object.fromEntries(texts),
     },
+    assets: { directory: assetsDir, hasUserWorker: true },
     exports: { Scheduler: stored, Relay: stored },
   } as const;
   const miniflare = new Miniflare({

@@ -1,8 +1,11 @@
 import fs from "node:fs";
 import path from "node:path";
 import { build as bundle, type Plugin } from "esbuild";
+import { writeTarball, writeWheel } from "./installers.ts";
 
 const ROOT = path.join(import.meta.dirname, "..");
+/** The Worker's static assets. */
+export const PUBLIC_DIR = path.join(ROOT, "dist", "public");
 export const LABQ_BIN = path.join(ROOT, "bin", "labq.js");
 
 const textImports: Plugin = {
@@ -27,8 +30,9 @@ export async function bundleWorker(entry: string, outfile: string): Promise<void
 /** Files in dist/ are replaced and never removed, since a labq may be running from them. */
 export async function build(): Promise<void> {
   await bundleWorker("src/worker.ts", "dist/worker.js");
-  await bundle({
+  const { metafile } = await bundle({
     ...COMMON,
+    metafile: true,
     outdir: "dist",
     entryPoints: { cli: "cli/main.ts" },
     platform: "node",
@@ -42,6 +46,9 @@ export async function build(): Promise<void> {
       js: 'import { createRequire as requireAt } from "node:module"; const require = requireAt(import.meta.url);',
     },
   });
+  fs.mkdirSync(path.join(PUBLIC_DIR, "install"), { recursive: true });
+  writeWheel(ROOT, PUBLIC_DIR);
+  writeTarball(ROOT, PUBLIC_DIR, Object.keys(metafile.outputs));
 }
 
 if (import.meta.main) await build();

@@ -45,7 +45,7 @@ export class LogShipper {
   /** A ticket is used until it is refused, since this machine's clock says nothing of when it expires. */
   async #upload(path: string, body: Blob): Promise<void> {
     const isFresh = this.#ticket === undefined;
-    this.#ticket ??= (await this.#client.call("createLogTicket", { body: { ref: this.#ref } })).ticket;
+    this.#ticket ??= (await this.#client.call("createTicket", { body: { ref: this.#ref, use: "log" } })).ticket;
     try {
       await this.#client.with({ token: this.#ticket }).upload(path, body);
     } catch (error) {

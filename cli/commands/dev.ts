@@ -3,7 +3,7 @@ import fs from "node:fs";
 import path from "node:path";
 import type { Command } from "commander";
 import { startAgent } from "../../agent/agent.ts";
-import { readRecord, writeRecord } from "../../agent/files.ts";
+import { readIfExists, readRecord, writeRecord } from "../../agent/files.ts";
 import { lockFolder } from "../../agent/lock.ts";
 import { SetupError } from "../../agent/setup-error.ts";
 import { defineCommand, type JsonOption } from "../help.ts";
@@ -35,8 +35,9 @@ async function dev(options: JsonOption & { port: number; state?: string; agent: 
   fs.mkdirSync(dir, { recursive: true, mode: 0o700 });
   lockFolder(dir);
   const secrets = loadSecrets(dir);
-  const script = fs.readFileSync(new URL("worker.js", import.meta.url), "utf8");
-  const { miniflare, url } = await startLocalCluster({ script, dir, port: options.port, secrets });
+  const script = readIfExists(path.join(import.meta.dirname, "worker.js")) ?? "";
+  const assetsDir = path.join(import.meta.dirname, "public");
+  const { miniflare, url } = await startLocalCluster({ script, assetsDir, dir, port: options.port, secrets });
   const token = secrets.LABQ_ADMIN_TOKEN;
   try {
     const agent = options.agent

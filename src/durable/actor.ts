@@ -1,7 +1,8 @@
 import type { Caller, Role } from "../protocol/access.ts";
 import { type EndpointName, endpoints } from "../protocol/endpoints.ts";
 import { ApiError } from "../protocol/errors.ts";
-import type { Job } from "../scheduling/job.ts";
+import { type AttemptRef, CLOSE } from "../protocol/frames.ts";
+import { type Attempt, isAttemptOf, type Job } from "../scheduling/job.ts";
 import type { Cluster } from "./cluster.ts";
 import { tags } from "./host.ts";
 
@@ -11,6 +12,8 @@ export interface Actor {
   id: string;
   name: string;
   role: Role | "worker";
+  /** Its sockets end then too. */
+  expiresAtMs?: number;
 }
 
 export function authorize(cluster: Cluster, caller: Caller, endpoint: EndpointName): Actor {
@@ -27,7 +30,10 @@ function identify(cluster: Cluster, caller: Caller): Actor {
   if (caller.kind === "token") {
     const token = cluster.tokens.get(caller.id);
     if (!token) throw new ApiError("unauthorized", "the token has been revoked");
-    return token;
+    const expiresAtMs = token.expiresAt === null ? undefined : Date.parse(token.expiresAt);
+    if (expiresAtMs !== undefined && expiresAtMs <= cluster.nowMs)
+      throw new ApiError("unauthorized", `the token expired at ${token.expiresAt}`);
+    return { ...token, expiresAtMs };
   }
   const worker = cluster.fleet.workers.get(caller.id);
   if (!worker) throw new ApiError("unauthorized", "this worker has been removed from the cluster");
@@ -53,4 +59,27 @@ export function requireOwnJob(cluster: Cluster, actor: Actor, id: number): Job {
 /** Revoking a token closes the sockets that bear its tag. */
 export function tagOf(actor: Actor): string {
   return tags.token(actor.id);
+}
+
+export function revoke(cluster: Cluster, tokenId: string): void {
+  cluster.tokens.delete(tokenId);
+  cluster.outbox.close(tags.token(tokenId), CLOSE.revoked, "the token has been revoked");
+}
+
+/** The latest unless a number is given. Null for a job that has not started. */
+export function requireAttempt(cluster: Cluster, job: Job, number: number | undefined): Attempt | null {
+  const attempt = number === undefined ? job.attempt : cluster.findAttempt(job, number);
+  if (attempt === undefined)
+    throw new ApiError("not_found", `job ${job.id} has no attempt ${number}; it has had ${job.attempt?.number ?? 0}`);
+  return attempt;
+}
+
+/** A worker gets at an attempt's files and secrets only if it is one of its ranks. */
+export function requireRank(cluster: Cluster, actor: Actor, ref: AttemptRef): { job: Job; rank: number } {
+  const job = cluster.findJob(ref.jobId);
+  const attempt = (job && cluster.findAttempt(job, ref.attempt)) ?? null;
+  const rank = isAttemptOf(ref, attempt) ? attempt.placements.findIndex(({ workerId }) => workerId === actor.id) : -1;
+  if (!job || rank < 0)
+    throw new ApiError("not_found", `${actor.name} did not run attempt ${ref.attempt} of job ${ref.jobId}`);
+  return { job, rank };
 }

@@ -4,9 +4,9 @@ import type { EndedState } from "../protocol/job.ts";
 import type { Job } from "../scheduling/job.ts";
 import type { Cluster } from "./cluster.ts";
 
-/** The jobs of a set that existed when the chore was made. `owner` is null for everybody's. */
-export interface SetWalk {
-  jobSetId: number;
+/** The jobs of a set, or of an owner, or of an owner in a set, that existed when the chore was made. */
+export interface Walk {
+  jobSetId: number | null;
   owner: string | null;
   reachedId: number;
   lastJobId: number;
@@ -14,8 +14,8 @@ export interface SetWalk {
 
 export type Task =
   | { kind: "tellDependents"; parent: { id: number; state: EndedState }; lastJobId: number }
-  | ({ kind: "cancelSet"; reason: Reason } & SetWalk)
-  | ({ kind: "retrySet"; states: EndedState[] } & SetWalk);
+  | ({ kind: "cancel"; reason: Reason } & Walk)
+  | ({ kind: "retry"; states: EndedState[] } & Walk);
 
 export type Chore = Task & { id: number };
 
@@ -26,13 +26,14 @@ export function addChore(cluster: Cluster, task: Task): void {
   if (cluster.chores.push(chore) === 1) cluster.isChoreTurn = true;
 }
 
-export function isInWalk(walk: SetWalk, job: Job): boolean {
-  const isAhead = job.jobSetId === walk.jobSetId && job.id > walk.reachedId && job.id <= walk.lastJobId;
+export function isInWalk(walk: Walk, job: Job): boolean {
+  const isAhead =
+    job.jobSetId === (walk.jobSetId ?? job.jobSetId) && job.id > walk.reachedId && job.id <= walk.lastJobId;
   return isAhead && (walk.owner === null || walk.owner === job.owner);
 }
 
 /** A cancel holds from when it is acknowledged, though its chore may not have reached this job yet. */
 export function pendingCancelOf(cluster: Cluster, job: Job): Reason | undefined {
-  for (const chore of cluster.chores) if (chore.kind === "cancelSet" && isInWalk(chore, job)) return chore.reason;
+  for (const chore of cluster.chores) if (chore.kind === "cancel" && isInWalk(chore, job)) return chore.reason;
   return undefined;
 }

@@ -1,7 +1,8 @@
+import type { Reason } from "../protocol/fields.ts";
 import { hasEnded } from "../protocol/job.ts";
 import type { Job } from "../scheduling/job.ts";
 import { applyDependencyEnd, cancel } from "../scheduling/lifecycle.ts";
-import { type Chore, isInWalk, type SetWalk } from "./chore-list.ts";
+import { addChore, type Chore, isInWalk, type Walk } from "./chore-list.ts";
 import type { Cluster } from "./cluster.ts";
 import { reviveJob } from "./dependencies.ts";
 import { saveJob } from "./save.ts";
@@ -40,9 +41,9 @@ function advance(cluster: Cluster, chore: Chore, limit: number): number {
       }
       return childIds.length;
     }
-    case "cancelSet":
+    case "cancel":
       return walk(cluster, chore, limit, (job) => saveJob(cluster, job, cancel(job, chore.reason, cluster.nowMs)));
-    case "retrySet":
+    case "retry":
       // In order of id, so a job is back in the queue before those that depend on it.
       return walk(
         cluster,
@@ -53,11 +54,19 @@ function advance(cluster: Cluster, chore: Chore, limit: number): number {
   }
 }
 
-function walk(cluster: Cluster, chore: SetWalk, limit: number, visit: (job: Job) => void): number {
-  const jobs = cluster.jobs
-    .ofSetAfter(chore.jobSetId, chore.reachedId, limit)
-    .filter(({ id }) => id <= chore.lastJobId);
+function walk(cluster: Cluster, chore: Walk, limit: number, visit: (job: Job) => void): number {
+  const filter = chore.jobSetId === null ? { owner: chore.owner } : { job_set_id: chore.jobSetId };
+  const jobs = cluster.jobs.after(filter, chore.reachedId, limit).filter(({ id }) => id <= chore.lastJobId);
   for (const job of jobs) if (isInWalk(chore, job)) visit(job);
   chore.reachedId = jobs.at(-1)?.id ?? chore.lastJobId;
   return jobs.length;
+}
+
+/** Stops the live jobs at once, and leaves the waiting ones to a chore. */
+export function cancelAll(cluster: Cluster, jobs: Walk, reason: Reason): void {
+  for (const job of [...cluster.liveJobs.values()]) {
+    if (isInWalk(jobs, job)) saveJob(cluster, job, cancel(job, reason, cluster.nowMs));
+  }
+  addChore(cluster, { kind: "cancel", reason, ...jobs });
+  takeChoreTurn(cluster);
 }

@@ -33,7 +33,13 @@ export function nextDeadlineMs(cluster: Cluster): number {
   // Jobs on offline workers do not count: there is no socket to watch, and their leases have a deadline of their own.
   const isWatching = fleet.unresponsiveWorkers > 0 || hasConnectedClaim(cluster);
   const [oldestOffer] = cluster.offers.values();
-  return Math.min(oldestOffer?.lapsesAtMs ?? NEVER, isWatching ? due.sweepMs : NEVER, due.leasesMs, due.backoffMs);
+  return Math.min(
+    oldestOffer?.lapsesAtMs ?? NEVER,
+    isWatching ? due.sweepMs : NEVER,
+    due.leasesMs,
+    due.backoffMs,
+    cluster.notices.nextDueMs(),
+  );
 }
 
 function hasConnectedClaim({ fleet }: Cluster): boolean {

@@ -2,12 +2,14 @@ import type { Caller } from "../protocol/access.ts";
 import { type Outcome, outcomeOf } from "../protocol/errors.ts";
 import { type AgentFrame, CLOSE } from "../protocol/frames.ts";
 import { authorize } from "./actor.ts";
+import { recordIfAdministrative } from "./auditing.ts";
 import { takeChoreTurn } from "./chores.ts";
 import { Cluster } from "./cluster.ts";
 import { disconnect, onHello } from "./connections.ts";
 import { meetDeadlines, nextDeadlineMs } from "./deadlines.ts";
 import { dispatch, onAccept } from "./dispatch.ts";
 import type { Connection, Host } from "./host.ts";
+import type { Delivery } from "./notices.ts";
 import { type InputFor, type OperationName, type OutputOf, operations } from "./operations/index.ts";
 import { onReport } from "./reports.ts";
 import { notifyWatchers } from "./watchers.ts";
@@ -31,7 +33,14 @@ export class Engine {
   /** An operation refuses before it changes anything, so a refusal needs no rollback. */
   call<Name extends OperationName>(name: Name, caller: Caller, input: InputFor<Name>): Outcome<OutputOf<Name>> {
     const operation = operations[name] as (...args: unknown[]) => OutputOf<Name>;
-    return this.step((cluster) => outcomeOf(() => operation(cluster, authorize(cluster, caller, name), input)));
+    return this.step((cluster) =>
+      outcomeOf(() => {
+        const actor = authorize(cluster, caller, name);
+        const output = operation(cluster, actor, input);
+        recordIfAdministrative(cluster, actor, name, input);
+        return output;
+      }),
+    );
   }
 
   receive(connection: Connection, frames: AgentFrame[]): void {
@@ -74,6 +83,7 @@ export class Engine {
         return done;
       });
       cluster.outbox.deliver(this.#host);
+      for (const delivery of cluster.notices.takeDeliveries()) void this.#deliver(delivery);
       this.#wakeBy(nextDeadlineMs(cluster), nowMs);
       return result;
     } catch (error) {
@@ -82,6 +92,12 @@ export class Engine {
       this.#cluster = undefined;
       throw error;
     }
+  }
+
+  /** Outside any step, so that a slow webhook holds nothing up. If this dies, the notice falls due again. */
+  async #deliver(delivery: Delivery): Promise<void> {
+    const isTaken = await this.#host.post(delivery.url, { text: delivery.text });
+    this.step((cluster) => cluster.notices.settle(delivery, isTaken, cluster.nowMs));
   }
 
   #wakeBy(deadlineMs: number, nowMs: number): void {
@@ -99,5 +115,8 @@ function finishStep(cluster: Cluster): void {
   cluster.queues.flush();
   cluster.usage.flush();
   cluster.storedPromises.set([...cluster.promises.values()]);
-  notifyWatchers(cluster, cluster.jobSets.flush());
+  const changedSets = cluster.jobSets.flush();
+  notifyWatchers(cluster, changedSets);
+  for (const { set } of changedSets) cluster.notices.jobSetChanged(set);
+  cluster.notices.flush(cluster.nowMs);
 }

@@ -13,6 +13,8 @@ export interface Host {
   /** Undoes the work's writes if it throws. */
   transaction<T>(work: () => T): T;
   setAlarm(atMs: number): void;
+  /** Posts JSON, and tells whether it was taken. It never rejects. */
+  post(url: string, body: unknown): Promise<boolean>;
   hasSockets(tag: string): boolean;
   /** When the open socket with this tag opened or last pinged; null if there is none. */
   heardAtMs(tag: string): number | null;
@@ -40,6 +42,7 @@ export interface Connection {
 export interface Admission {
   tags: string[];
   connection?: Connection;
+  expiresAtMs?: number;
   greetings: string[];
   /** The greetings are only a start: close after them, so that the client asks again from there. */
   isPartial?: boolean;

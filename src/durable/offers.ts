@@ -22,7 +22,14 @@ export function makeOffer(cluster: Cluster, placing: Placing): void {
   for (const [rank, { workerId }] of placing.seats.entries()) {
     const worker = cluster.fleet.workers.get(workerId);
     const needsMasterPort = rank === 0 && placing.seats.length > 1;
-    if (worker) cluster.outbox.tell(worker.record, { type: "offer", nonce, jobId: placing.entry.id, needsMasterPort });
+    if (worker)
+      cluster.outbox.tell(worker.record, {
+        type: "offer",
+        nonce,
+        jobId: placing.entry.id,
+        needsMasterPort,
+        needs: placing.group.shape.needs,
+      });
   }
 }
 

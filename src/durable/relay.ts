@@ -2,13 +2,14 @@ import { DurableObject } from "cloudflare:workers";
 import { CLOSE } from "../protocol/frames.ts";
 import { PAIRED } from "../protocol/log-stream.ts";
 import { tags } from "./host.ts";
-import { acceptSocket, answerPings, closeSocket, openSockets, sendTo } from "./sockets.ts";
+import { acceptSocket, answerPings, closeSocket, hasExpired, openSockets, sendTo } from "./sockets.ts";
 
 export interface RelayEnd {
   channel: string;
   side: "agent" | "client";
   /** The client's token, so that revoking it can close the channel. */
   tokenId?: string;
+  expiresAtMs?: number;
 }
 
 /** Joins a client's socket to one that an agent dials for it, and passes their messages along unread. It stores nothing. */
@@ -31,14 +32,16 @@ export class Relay extends DurableObject<unknown> {
     return response;
   }
 
-  revoke(tokenId: string): void {
-    for (const socket of openSockets(this.ctx, tags.token(tokenId)))
+  revoke(tokenIds: string[]): void {
+    for (const socket of tokenIds.flatMap((id) => openSockets(this.ctx, tags.token(id))))
       this.#hangUp(socket, CLOSE.revoked, "the token has been revoked");
   }
 
   override webSocketMessage(socket: WebSocket, message: string | ArrayBuffer): void {
     const peer = this.#peerOf(socket);
-    if (peer) sendTo(peer, message);
+    if (hasExpired(socket.deserializeAttachment() as RelayEnd))
+      this.#hangUp(socket, CLOSE.revoked, "the token has expired");
+    else if (peer) sendTo(peer, message);
   }
 
   override webSocketClose(socket: WebSocket, code: number): void {

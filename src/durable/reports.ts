@@ -1,8 +1,8 @@
 // What a connected worker tells of itself and its attempts.
 import { dequal } from "dequal/lite";
 import type { FrameOf, Report } from "../protocol/frames.ts";
-import { isAttemptOf, type Job } from "../scheduling/job.ts";
-import { applyExit, applyLogStored, applyStarted, applyUsage } from "../scheduling/lifecycle.ts";
+import { isAttemptOf, type Job, type Placement } from "../scheduling/job.ts";
+import { applyExit, applyStarted, applyStored, applyUsage, type Rank } from "../scheduling/lifecycle.ts";
 import { findQuarantine, testedProgramOf, withStartFailure } from "../scheduling/quarantine.ts";
 import type { Worker } from "../scheduling/worker.ts";
 import type { Cluster } from "./cluster.ts";
@@ -28,14 +28,18 @@ export function onReport(cluster: Cluster, worker: Worker, report: Report): void
       break;
     case "exited": {
       if (saveJob(cluster, job, applyExit(job, rank, report.exit, cluster.nowMs)) === job) {
-        keepLateLog(cluster, job, report, worker);
-      } else if (report.exit.failure?.code === "start_failed") {
+        // The log of an attempt that was given up is still wanted.
+        if (report.exit.log !== undefined) keepStored(cluster, job, rank, "log", { inline: report.exit.log });
+      } else if (report.exit.failure?.code === "start_failed" && !report.exit.isJobsFault) {
         noteStartFailure(cluster, worker, job, report.exit.failure.message);
       }
       break;
     }
     case "logStored":
-      keepLateLog(cluster, job, report, worker);
+      keepStored(cluster, job, rank, "log", "stored");
+      break;
+    case "outputsStored":
+      keepStored(cluster, job, rank, "outputs", report.isPartial ? "partial" : "complete");
   }
 }
 
@@ -50,12 +54,16 @@ function onCondition(cluster: Cluster, worker: Worker, report: FrameOf<"conditio
   if (!dequal(condition, worker.record.condition)) saveWorker(cluster, { ...worker.record, condition });
 }
 
-/** The log of an attempt that has ended, or been given up, is still wanted. */
-function keepLateLog(cluster: Cluster, job: Job, report: FrameOf<"exited" | "logStored">, worker: Worker): void {
-  const inline = report.type === "exited" ? report.exit.log : undefined;
-  const before = cluster.findAttempt(job, report.ref.attempt) ?? null;
-  if (!isAttemptOf(report.ref, before) || (report.type === "exited" && inline === undefined)) return;
-  const attempt = applyLogStored(before, worker.record.id, inline === undefined ? "stored" : { inline });
+function keepStored<File extends "log" | "outputs">(
+  cluster: Cluster,
+  job: Job,
+  { ref, workerId }: Rank,
+  file: File,
+  place: Placement[File],
+): void {
+  const before = cluster.findAttempt(job, ref.attempt) ?? null;
+  if (!isAttemptOf(ref, before)) return;
+  const attempt = applyStored(before, workerId, file, place);
   if (attempt === before) return;
   if (before === job.attempt) saveJob(cluster, job, { ...job, attempt });
   else cluster.attempts.put(job.id, attempt);
@@ -77,5 +85,7 @@ function noteStartFailure(cluster: Cluster, worker: Worker, job: Job, message: s
 
 function judge(cluster: Cluster, worker: Worker): void {
   const quarantine = findQuarantine(worker.record, (program) => cluster.starters.get(program));
-  if (quarantine !== null) saveWorker(cluster, { ...worker.record, quarantine, startFailures: [] });
+  if (quarantine === null) return;
+  saveWorker(cluster, { ...worker.record, quarantine, startFailures: [] });
+  cluster.notices.workerQuarantined(worker.record.name, quarantine);
 }

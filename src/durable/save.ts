@@ -12,7 +12,7 @@ import {
   refOf,
   shapeOfJob,
 } from "../scheduling/job.ts";
-import { orderFor } from "../scheduling/lifecycle.ts";
+import { orderFor } from "../scheduling/order.ts";
 import type { Worker, WorkerRecord } from "../scheduling/worker.ts";
 import { addChore } from "./chore-list.ts";
 import type { Cluster } from "./cluster.ts";
@@ -48,7 +48,10 @@ export function saveJob(cluster: Cluster, before: Job, job: Job): Job {
   if (isLive(job.state) && !isLive(before.state) && cluster.fleet.preemptibleClaims > 0)
     cluster.backlog.hasChanged = true;
 
-  const hasNews = job.attempt?.nonce !== before.attempt?.nonce || (job.attempt?.verdict && !before.attempt?.verdict);
+  const hasNews =
+    job.attempt?.nonce !== before.attempt?.nonce ||
+    job.timeLimitSeconds !== before.timeLimitSeconds ||
+    (job.attempt?.verdict && !before.attempt?.verdict);
   if (hasNews) for (const placement of job.attempt?.placements ?? []) instruct(cluster, job, placement);
   if (job.state !== before.state) recordStateChange(cluster, before, job);
   return job;
@@ -61,7 +64,18 @@ export function instruct(cluster: Cluster, job: Job, placement: Placement): void
   if (job.attempt.verdict) {
     cluster.outbox.tell(worker.record, { type: "stop", ref: refOf(job.id, job.attempt) });
   } else if (placement.state === "starting") {
-    cluster.outbox.tell(worker.record, { type: "start", order: orderFor(job, job.attempt, placement) });
+    const unixUser = cluster.people.get(job.owner)?.unixUser ?? undefined;
+    cluster.outbox.tell(worker.record, {
+      type: "start",
+      order: { ...orderFor(job, job.attempt, placement), unixUser },
+    });
+  }
+  if (job.attempt.isExtended && job.timeLimitSeconds !== null) {
+    cluster.outbox.tell(worker.record, {
+      type: "extend",
+      ref: refOf(job.id, job.attempt),
+      timeLimitSeconds: job.timeLimitSeconds,
+    });
   }
 }
 
@@ -99,6 +113,7 @@ function chargeEndedRanks(cluster: Cluster, before: Job, job: Job): void {
 function recordStateChange(cluster: Cluster, before: Job | null, job: Job): void {
   cluster.queues.recordChange(before, job);
   if (before) cluster.changedJobs.set(job.id, job);
+  if (job.state === "failed") cluster.notices.jobFailed(job);
   if (job.jobSetId !== NO_JOB_SET) {
     const isRevived = before !== null && hasEnded(before.state);
     const reason = job.reason ?? (isRevived ? null : (job.attempt?.verdict?.reason ?? null));

@@ -48,9 +48,9 @@ export class Scheduler extends DurableObject<unknown> {
     const { name, caller, input } = JSON.parse(new URL(request.url).searchParams.get("call") ?? "") as SocketCall;
     const outcome = this.call(name, caller, input) as Outcome<Admission>;
     if ("error" in outcome) return Response.json(outcome);
-    const { tags, connection, greetings, isPartial } = outcome.value;
+    const { tags, connection, expiresAtMs, greetings, isPartial } = outcome.value;
     const { socket, response } = acceptSocket(this.ctx, tags);
-    socket.serializeAttachment({ openedAtMs: Date.now(), connection } satisfies Attachment);
+    socket.serializeAttachment({ openedAtMs: Date.now(), connection, expiresAtMs } satisfies Attachment);
     for (const greeting of greetings) sendTo(socket, greeting);
     if (isPartial) closeSocket(socket, CLOSE.retry, "there is more; connect again from the last seq");
     return response;

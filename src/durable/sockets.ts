@@ -38,3 +38,8 @@ export function closeSocket(socket: WebSocket, code: number, reason: string): vo
     // It is closed already.
   }
 }
+
+/** Checked whenever a socket would carry something, so that expiry needs no alarm. */
+export function hasExpired({ expiresAtMs }: { expiresAtMs?: number }): boolean {
+  return expiresAtMs !== undefined && expiresAtMs <= Date.now();
+}

@@ -35,7 +35,7 @@ export class JobViewer {
       exitCode: isOver ? latest.exitCode : null,
       reason: this.#reasonOf(job),
       logState: isOver ? latest.logState : "pending",
-      outputsState: isOver ? "complete" : "pending",
+      outputsState: isOver ? latest.outputsState : "pending",
       submittedAt: isoTime(job.submittedAtMs),
       finishedAt: timeOrNull(job.finishedAtMs),
     };
@@ -79,7 +79,10 @@ export class JobViewer {
 
 export function viewAttempt(cluster: Cluster, attempt: Attempt | null): AttemptView {
   const placements = attempt?.placements ?? [];
-  const logStates = placements.map((placement) => logStateOf(cluster, placement));
+  const stateOf = (file: "log" | "outputs") => {
+    const states = placements.map((placement) => fileStateOf(cluster, placement, file));
+    return (["pending", "partial"] as const).find((state) => states.includes(state)) ?? "complete";
+  };
   const measured = placements.flatMap(({ usage }) => usage ?? []).sort((a, b) => b.peakVramMiB - a.peakVramMiB);
   return {
     attempt: attempt?.number ?? 0,
@@ -94,15 +97,16 @@ export function viewAttempt(cluster: Cluster, attempt: Attempt | null): AttemptV
       exitCode: placement.exitCode,
     })),
     usage: measured[0] ? { ...measured[0], warnings: measured.flatMap(({ warnings }) => warnings).slice(0, 4) } : {},
-    logState: (["pending", "partial"] as const).find((state) => logStates.includes(state)) ?? "complete",
+    logState: stateOf("log"),
+    outputsState: stateOf("outputs"),
     startedAt: timeOrNull(attempt?.startedAtMs ?? null),
     finishedAt: timeOrNull(attempt?.finishedAtMs ?? null),
   };
 }
 
-/** A partial log can still become complete, should its worker come back. */
-function logStateOf(cluster: Cluster, placement: Placement): LogState {
-  if (placement.log !== "worker") return "complete";
+/** What a lost worker holds is partial, and can still become complete should it come back. */
+function fileStateOf(cluster: Cluster, placement: Placement, file: "log" | "outputs"): LogState {
+  if (placement[file] !== "worker") return placement[file] === "partial" ? "partial" : "complete";
   if (placement.finishedAtMs === null) return "pending";
   const record = cluster.fleet.workers.get(placement.workerId)?.record;
   const isWrittenOff = !record || placement.isGivenUp || (record.lostAtMs ?? 0) >= placement.finishedAtMs;

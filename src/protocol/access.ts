@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { name, timestamp } from "./fields.ts";
+import { DURATION_SECONDS_MAX } from "./limits.ts";
 import { closedObject } from "./validate.ts";
 
 export const ROLES = ["viewer", "user", "admin", "agent"] as const;
@@ -12,12 +13,42 @@ export type Caller = { kind: "root" } | { kind: "token"; id: string } | { kind: 
 export const tokenRequest = closedObject({
   name: z.string().min(1).max(200).describe("The person, or a note for an `agent` token"),
   role,
+  expiresInSeconds: z
+    .number()
+    .positive()
+    .max(10 * DURATION_SECONDS_MAX)
+    .optional(),
 }).superRefine((request, context) => {
   const issue = request.role === "agent" ? undefined : name.safeParse(request.name).error?.issues[0];
   if (issue) context.addIssue({ code: "custom", path: ["name"], message: issue.message });
 });
 
 export const tokenView = z
-  .object({ id: z.string(), name: z.string(), role, createdAt: timestamp })
+  .object({ id: z.string(), name: z.string(), role, createdAt: timestamp, expiresAt: timestamp.nullable() })
   .meta({ id: "Token" });
 export type TokenView = z.infer<typeof tokenView>;
+
+export const unixUser = z
+  .string()
+  .regex(/^[A-Za-z_][\w.@-]{0,63}$/, "must be the name of a Unix account")
+  .refine((account) => account !== "root", "must not be root");
+
+export const userView = z
+  .object({
+    name: z.string(),
+    unixUser: z.string().nullable(),
+    roles: z.array(role).describe("Those of their tokens that have not expired"),
+  })
+  .meta({ id: "User" });
+export type UserView = z.infer<typeof userView>;
+
+export const auditEntry = z
+  .object({
+    seq: z.int(),
+    at: timestamp,
+    who: z.string(),
+    action: z.string(),
+    details: z.record(z.string(), z.unknown()),
+  })
+  .meta({ id: "AuditEntry" });
+export type AuditEntry = z.infer<typeof auditEntry>;

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { DURATION_SECONDS_MAX, LABELS_MAX, NAME_LENGTH_MAX } from "./limits.ts";
+import { DURATION_SECONDS_MAX, LABELS_MAX, NAME_LENGTH_MAX, PATH_LENGTH_MAX } from "./limits.ts";
 
 /** Names a person, queue, job set, worker or pool. Safe in a URL path and as a folder's name. */
 export const name = z
@@ -29,7 +29,12 @@ export const labels = boundedRecord(
   LABELS_MAX,
 );
 
-export const variableName = z.string().regex(/^[A-Za-z_]\w*$/, "must be a variable name, such as BATCH_SIZE");
+export const variableName = z
+  .string()
+  .max(256)
+  .regex(/^[A-Za-z_]\w*$/, "must be a variable name, such as BATCH_SIZE");
+export const sha256 = z.string().regex(/^[0-9a-f]{64}$/, "must be a SHA-256 hash, in lower-case hex");
+export const absolutePath = processText.max(PATH_LENGTH_MAX).startsWith("/", "must be an absolute path on the worker");
 export const jobId = z.int().positive();
 export const durationSeconds = z.number().positive().max(DURATION_SECONDS_MAX);
 export const timestamp = z.iso.datetime();

@@ -5,7 +5,7 @@ import { jobId, reason } from "./fields.ts";
 import { gpuUsage } from "./job.ts";
 import { CARDS_PER_WORKER_MAX, INLINE_LOG_BYTES_MAX, SOCKET_MESSAGE_BYTES_MAX } from "./limits.ts";
 import { describeFlaw, findFlaw } from "./validate.ts";
-import { cardReading, condition, inventory } from "./worker.ts";
+import { cardReading, condition, inventory, need } from "./worker.ts";
 
 export const PROTOCOL_VERSION = 1;
 
@@ -54,6 +54,10 @@ export const exit = z.object({
     .max(Math.ceil(INLINE_LOG_BYTES_MAX / 3) * 4)
     .optional(),
   usage: gpuUsage.optional(),
+  /** No outputs will follow. */
+  neverRan: z.boolean().optional(),
+  /** It failed to start for a reason that says nothing of the worker. */
+  isJobsFault: z.boolean().optional(),
 });
 
 const agentFrame = z.discriminatedUnion("type", [
@@ -73,13 +77,24 @@ const agentFrame = z.discriminatedUnion("type", [
   report("usage", { ref: attemptRef, usage: gpuUsage }),
   report("exited", { ref: attemptRef, exit }),
   report("logStored", { ref: attemptRef }),
+  report("outputsStored", { ref: attemptRef, isPartial: z.boolean() }),
 ]);
 
 /** All that a worker needs to run its rank of an attempt. */
 export const order = z.object({
   ref: attemptRef,
   owner: z.string(),
+  /** The owner's Unix account, if an admin has recorded one. */
+  unixUser: z.string().optional(),
   command: z.union([z.string(), z.array(z.string())]),
+  code: z.string().optional(),
+  workdir: z.string().optional(),
+  conda: z.string().optional(),
+  image: z.string().optional(),
+  outputs: z.array(z.string()).optional(),
+  hasSecrets: z.boolean().optional(),
+  needsPort: z.boolean().optional(),
+  memoryMiB: z.number().optional(),
   env: z.record(z.string(), z.string()),
   gpus: z.array(z.string()),
   vramMiB: z.number().nullable(),
@@ -92,14 +107,16 @@ export const order = z.object({
 const schedulerFrame = z.discriminatedUnion("type", [
   /** `abandoned` are attempts that the scheduler has given up. The worker stops them before it takes more. */
   frame("welcome", { abandoned: z.array(attemptRef) }),
-  frame("offer", { nonce: randomId, jobId, needsMasterPort: z.boolean() }),
+  frame("offer", { nonce: randomId, jobId, needsMasterPort: z.boolean(), needs: z.array(need).optional() }),
   frame("start", { order }),
   frame("stop", { ref: attemptRef }),
+  frame("extend", { ref: attemptRef, timeLimitSeconds: z.number() }),
   frame("ack", { seq: z.int() }),
   /** Asks for a `condition` report. */
   frame("probe", {}),
   frame("sample", { requestId: randomId }),
   frame("serveLog", { ref: attemptRef, ticket: z.string() }),
+  frame("serveTunnel", { ref: attemptRef, ticket: z.string() }),
 ]);
 
 export type Order = z.infer<typeof order>;

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { ApiError } from "./errors.ts";
 import {
+  absolutePath,
   backend,
   boundedRecord,
   durationSeconds,
@@ -9,6 +10,7 @@ import {
   name,
   processText,
   scalarText,
+  sha256,
   variableName,
 } from "./fields.ts";
 import * as limits from "./limits.ts";
@@ -17,20 +19,20 @@ import { closedObject, validate } from "./validate.ts";
 /** In the order in which they run. */
 export const TIERS = ["interactive", "training", "evaluation", "data_processing"] as const;
 
-const UNSUPPORTED_FIELDS = ["code", "workdir", "conda", "image", "outputs", "secrets", "requirePaths"];
-
 const RESERVED_VARIABLE =
-  /^(LABQ_(JOB_ID|ATTEMPT|WORKER|CHECKPOINT_DIR|NODE_RANK|NODES|VRAM_MIB|RUN|TOKEN)|(CUDA|ROCR)_VISIBLE_DEVICES)$/;
+  /^(LABQ_(JOB_ID|ATTEMPT|WORKER|CHECKPOINT_DIR|NODE_RANK|NODES|VRAM_MIB|PORT|RUN|TOKEN)|(CUDA|ROCR)_VISIBLE_DEVICES)$/;
 
 const command = z
   .union([processText, z.array(processText)], "must be given, as a string or a list of strings")
   .refine((given) => (typeof given === "string" ? given.trim() : given[0]), "must not be empty");
 
-const variables = boundedRecord(
-  variableName.refine((variable) => !RESERVED_VARIABLE.test(variable), "is reserved for labq"),
-  scalarText,
-  limits.VARIABLES_MAX,
-);
+export const jobVariable = variableName.refine((variable) => !RESERVED_VARIABLE.test(variable), "is reserved for labq");
+const variables = boundedRecord(jobVariable, scalarText, limits.VARIABLES_MAX);
+
+const glob = processText
+  .min(1)
+  .max(limits.PATH_LENGTH_MAX)
+  .refine((pattern) => !/^!?\/|(^|\/)\.\.(\/|$)/.test(pattern), "must stay inside the job's folder");
 
 export const priority = z
   .int()
@@ -46,7 +48,10 @@ export const jobSpecFields = {
   queue: name.optional().describe("The submitter's own queue unless given"),
   jobSet: name.optional(),
   maxParallel: z.int().positive().optional().describe("Wait while this many jobs of the job set run"),
-  type: z.enum(["batch"], 'must be "batch": this version of labq runs no services').default("batch"),
+  type: z
+    .enum(["batch", "service"])
+    .default("batch")
+    .describe("A service is restarted when it fails, and gets LABQ_PORT"),
   slotPool: name.optional().describe("The job's type unless given"),
   priority: priority.default(0).describe("Higher runs first within the queue"),
   tier: z.enum(TIERS).default("training"),
@@ -69,7 +74,26 @@ export const jobSpecFields = {
   cpus: z.number().min(0).max(100_000).default(1),
   memoryGb: gigabytes.min(0).default(0),
   workerLabels: labels.optional(),
+  requirePaths: z.array(absolutePath).max(16).optional().describe("Paths that must exist on the worker"),
+  code: sha256.optional().describe("An uploaded snapshot to run in"),
+  workdir: absolutePath.optional().describe("A folder on the worker to run in"),
+  conda: processText
+    .min(1)
+    .max(limits.PATH_LENGTH_MAX)
+    .optional()
+    .describe("An environment on the worker, by name or path"),
+  image: z
+    .string()
+    .max(limits.PATH_LENGTH_MAX)
+    .regex(/^[\w/][\w.:/@+-]*$/, "must name a container image")
+    .optional(),
+  outputs: z.array(glob).max(64).optional().describe("Globs of the files to keep"),
   env: variables.optional(),
+  secrets: z
+    .array(jobVariable)
+    .max(limits.SECRETS_PER_JOB_MAX)
+    .optional()
+    .describe("Stored secrets to add to the variables"),
   timeLimitSeconds: durationSeconds.optional().describe("Limit on one attempt"),
   graceSeconds: z.number().min(0).max(86_400).default(30).describe("Time from SIGTERM to SIGKILL"),
   retries: z.int().min(0).max(limits.RETRIES_MAX).default(0),
@@ -77,10 +101,16 @@ export const jobSpecFields = {
   preemptible: z.boolean().default(false).describe("Safe to stop and run again"),
 };
 
-export const jobSpec = closedObject(jobSpecFields, UNSUPPORTED_FIELDS)
+export const jobSpec = closedObject(jobSpecFields)
   .superRefine((spec, context) => {
     const refuse = (field: string, message: string) => context.addIssue({ code: "custom", path: [field], message });
     if (spec.maxParallel !== undefined && spec.jobSet === undefined) refuse("maxParallel", "needs a jobSet");
+    if (spec.code !== undefined && spec.workdir !== undefined)
+      refuse("workdir", "cannot be given with code: a job runs in one folder");
+    if (spec.conda !== undefined && spec.image !== undefined)
+      refuse("conda", "cannot be given with image: a container brings its own programs");
+    if (spec.secrets?.some((secret) => Object.hasOwn(spec.env ?? {}, secret)))
+      refuse("secrets", "names a variable that env gives too");
     if (gpusOf(spec) > 0) return;
     for (const field of ["vramGb", "minVramGb", "gpuBackend"] as const) {
       if (spec[field]) refuse(field, "has no meaning without a GPU; set gpus to 1 or more");

@@ -54,6 +54,7 @@ export const attemptView = z
     placements: z.array(placementView),
     usage: gpuUsage.partial(),
     logState,
+    outputsState: logState,
     startedAt: timestamp.nullable(),
     finishedAt: timestamp.nullable(),
   })
@@ -66,7 +67,6 @@ export const jobView = z
     spec: jobSpec,
     owner: z.string(),
     ...attemptView.shape,
-    outputsState: logState,
     submittedAt: timestamp,
   })
   .meta({ id: "Job" });

@@ -29,3 +29,20 @@ export const LOG_PAGE_BYTES_MAX = MIB;
 export const LOG_HEAD_BYTES = 64 * MIB;
 export const LOG_TAIL_BYTES = 16 * MIB;
 export const LOG_UPLOAD_BYTES_MAX = LOG_HEAD_BYTES + LOG_TAIL_BYTES + 4 * MIB;
+
+/** Before compression, so that a folder can be refused without being read. */
+export const SNAPSHOT_BYTES_MAX = 90 * MIB;
+export const SNAPSHOT_FILES_MAX = 50_000;
+export const SNAPSHOT_UPLOAD_BYTES_MAX = 100_000_000;
+
+export const OUTPUT_FILES_MAX = 10_000;
+/** R2 wants equal parts, at most 10,000 of them, and the Worker holds one in memory to check it. */
+export const OUTPUT_PART_BYTES = 16 * MIB;
+export const OUTPUT_FILE_BYTES_MAX = 10_000 * OUTPUT_PART_BYTES;
+
+export const SECRETS_PER_PERSON_MAX = 100;
+export const SECRETS_PER_JOB_MAX = 32;
+export const SECRET_BYTES_MAX = 16 * KIB;
+
+export const PATH_LENGTH_MAX = 512;
+export const LACKS_MAX = 1000;

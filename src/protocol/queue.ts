@@ -11,8 +11,17 @@ const queueSettings = z.object({
   maxTimeLimitSeconds: durationSeconds.nullable(),
 });
 
+const webhookUrl = z
+  .url({ protocol: /^https?$/ })
+  .max(2000)
+  .regex(/^(https:|http:\/\/(127\.0\.0\.1|localhost)[:/])/, "must start with https://")
+  .describe("Where notices go, in Slack's format. It is never read back");
+
 /** A field left out keeps its value; null lifts a limit. */
-export const queueChange = closedObject(queueSettings.partial().shape);
+export const queueChange = closedObject({
+  ...queueSettings.partial().shape,
+  webhookUrl: webhookUrl.nullable().optional(),
+});
 
 const counts = z.record(jobState, z.int());
 
@@ -20,6 +29,7 @@ export const queueView = z
   .object({
     name: z.string(),
     ...queueSettings.shape,
+    hasWebhook: z.boolean(),
     counts,
     gpus: z.number().describe("Cards held now; a share counts as its fraction"),
     share: z.number().describe("The largest fraction it holds of the lab's GPUs, CPUs or memory"),
@@ -58,7 +68,7 @@ export const clusterSettings = z.object({
   usageHalfLifeSeconds: durationSeconds.describe("How fast past usage is forgiven"),
 });
 
-export type QueueSettings = z.infer<typeof queueSettings>;
+export type QueueSettings = z.infer<typeof queueSettings> & { webhookUrl?: string | null };
 export type Counts = z.infer<typeof counts>;
 export type QueueView = z.infer<typeof queueView>;
 export type JobSetView = z.infer<typeof jobSetView>;

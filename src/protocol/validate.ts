@@ -8,12 +8,12 @@ export interface Flaw {
 }
 
 /** An object that refuses unknown fields and suggests the nearest known one. */
-export function closedObject<Fields extends z.ZodRawShape>(fields: Fields, unsupported: string[] = []) {
+export function closedObject<Fields extends z.ZodRawShape>(fields: Fields) {
   return z.strictObject(fields, {
     error: (issue) => {
       if (issue.code !== "unrecognized_keys") return "must be a JSON object";
       const name = (issue.keys[0] ?? "").slice(0, 64);
-      if (unsupported.includes(name)) return "is not supported by this version of labq";
+
       const nearest = nearestName(name, Object.keys(fields));
       return nearest ? `is not a known field; did you mean "${nearest}"?` : "is not a known field";
     },

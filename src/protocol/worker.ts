@@ -1,10 +1,18 @@
 import * as z from "zod";
 import { backend, boundedRecord, jobId, labels, name, timestamp } from "./fields.ts";
-import { CARDS_PER_WORKER_MAX } from "./limits.ts";
+import { CARDS_PER_WORKER_MAX, LACKS_MAX, PATH_LENGTH_MAX } from "./limits.ts";
 
 const mebibytes = z.number().min(0).max(1e9);
 const cardId = z.string().min(1).max(100);
 const explanation = z.string().max(500);
+
+/** Something that only the worker can tell whether it has, as KIND:WHICH. */
+export const need = z.string().max(PATH_LENGTH_MAX + 16);
+export type NeedKind = "path" | "folder" | "conda" | "runtime";
+
+export function splitNeed(text: string): [kind: string, which: string] {
+  return [text.slice(0, text.indexOf(":")), text.slice(text.indexOf(":") + 1)];
+}
 
 export const card = z.object({
   id: cardId,
@@ -43,6 +51,8 @@ export const inventory = z.object({
 export const condition = z.object({
   /** Why the worker takes no job now. */
   declining: explanation.nullable(),
+  /** What jobs have asked for and it does not have. It says so when one turns up. */
+  lacks: z.array(need).max(LACKS_MAX).optional(),
   /** Why the worker takes no GPU job now. */
   gpuFault: explanation.nullable(),
   cards: z

@@ -1,12 +1,19 @@
 // The endpoints that need more than one call passed through to the Scheduler.
+
 import type { EndpointName } from "../protocol/endpoints.ts";
 import { outcomeOf, unwrap } from "../protocol/errors.ts";
 import { parseJobSpec, requireSpecSize } from "../protocol/job-spec.ts";
-import { createLogTicket, readLog, streamLog } from "./logs.ts";
+import { joinChannel, newChannel } from "./channels.ts";
+import { readLog, streamLog } from "./logs.ts";
 import { withRetries } from "./object-errors.ts";
-import { callScheduler, isUpgrade, openSchedulerSocket, relayOf, schedulerOf } from "./objects.ts";
+import { callScheduler, isUpgrade, openSchedulerSocket, relayOf, requireUpgrade, schedulerOf } from "./objects.ts";
+import { listOutputs, readOutput } from "./outputs.ts";
+import { putSecret, revealSecrets } from "./secrets.ts";
 import type { Handler } from "./serve.ts";
 import { signClaims } from "./signing.ts";
+import * as snapshotHandlers from "./snapshots.ts";
+
+const TICKET_SECONDS = 3600;
 
 export const handlers: { [Name in EndpointName]?: Handler<Name> } = {
   async submitJob(c, { body }) {
@@ -23,7 +30,30 @@ export const handlers: { [Name in EndpointName]?: Handler<Name> } = {
   watchJob: (c, input) => openSchedulerSocket(c, "watchJob", input),
   readLog,
   streamLog,
-  createLogTicket,
+  ...snapshotHandlers,
+  listOutputs,
+  readOutput,
+  putSecret,
+  revealSecrets,
+
+  async forwardJob(c, input) {
+    requireUpgrade(c);
+    const { channel, relayTicket } = await newChannel(c);
+    return joinChannel(c, channel, (await callScheduler(c, "forwardJob", { ...input, relayTicket })).expiresAtMs);
+  },
+
+  async createTicket(c, input) {
+    const { path } = await callScheduler(c, "createTicket", input, true);
+    return c.json({
+      ticket: await signClaims(c.env, { cluster: c.var.cluster, use: input.body.use, sub: path }, TICKET_SECONDS),
+    });
+  },
+
+  async removeUser(c, input) {
+    const answer = await callScheduler(c, "removeUser", input);
+    await withRetries(() => relayOf(c).revoke(answer.revokedTokens), true);
+    return c.json(answer);
+  },
 
   async putQueue(c, input) {
     const onlyIfAbsent = c.req.header("if-none-match") === "*";
@@ -47,7 +77,7 @@ export const handlers: { [Name in EndpointName]?: Handler<Name> } = {
 
   async revokeToken(c, input) {
     const answer = await callScheduler(c, "revokeToken", input);
-    await withRetries(() => relayOf(c).revoke(input.params.id), true);
+    await withRetries(() => relayOf(c).revoke([input.params.id]), true);
     return c.json(answer);
   },
 

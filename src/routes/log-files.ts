@@ -1,6 +1,7 @@
 // A log in R2: segments while it grows, then one whole object.
-import { ApiError } from "../protocol/errors.ts";
+
 import { LOG_PAGE_BYTES_MAX } from "../protocol/limits.ts";
+import { guarded } from "./bucket.ts";
 
 const SEGMENTS_PER_PAGE_MAX = 20;
 
@@ -60,11 +61,4 @@ export class LogFile {
   #segmentKey(endOffset: number): string {
     return this.#segmentPrefix + `${endOffset}`.padStart(16, "0");
   }
-}
-
-function guarded<T>(operation: Promise<T>): Promise<T> {
-  return operation.catch((error: unknown) => {
-    console.error(error);
-    throw new ApiError("unavailable", "the file store (R2) did not answer; try again");
-  });
 }

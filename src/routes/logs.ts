@@ -1,26 +1,17 @@
-import type { LogPlace } from "../durable/operations/logs.ts";
+import type { LogPlace } from "../durable/operations/relayed.ts";
 import type { InputOf } from "../protocol/endpoints.ts";
 import { ApiError } from "../protocol/errors.ts";
 import { CLOSE } from "../protocol/frames.ts";
 import { decodeLogChunk, type LogRequest, PAIRED } from "../protocol/log-stream.ts";
+import { INERT_BYTES } from "./bucket.ts";
+import { joinChannel, newChannel } from "./channels.ts";
 import type { AppContext } from "./context.ts";
 import { LogFile } from "./log-files.ts";
 import { callScheduler, openRelaySocket, requireUpgrade } from "./objects.ts";
 import type { Handler } from "./serve.ts";
-import { signClaims } from "./signing.ts";
 
-const RELAY_TICKET_SECONDS = 60;
-const LOG_TICKET_SECONDS = 3600;
 /** After this a reader gets what R2 has, which is up to a minute behind. */
 const AGENT_PATIENCE_MS = 5000;
-
-/** A job's bytes must never act as a page of this origin. */
-const INERT_BYTES = {
-  "content-type": "application/octet-stream",
-  "x-content-type-options": "nosniff",
-  "content-security-policy": "sandbox",
-  "cache-control": "no-store",
-};
 
 export const readLog: Handler<"readLog"> = async (c, input) => {
   const { place, channel } = await locate(c, input);
@@ -39,24 +30,11 @@ export const streamLog: Handler<"streamLog"> = async (c, input) => {
   if (place.kind === "inline" || !place.isServed) {
     throw new ApiError("conflict", "no connected worker holds this log; read it by pages");
   }
-  const { caller } = c.var;
-  return openRelaySocket(c, { channel, side: "client", tokenId: caller.kind === "token" ? caller.id : undefined });
-};
-
-export const createLogTicket: Handler<"createLogTicket"> = async (c, input) => {
-  const { path } = await callScheduler(c, "createLogTicket", input, true);
-  return c.json({
-    ticket: await signClaims(c.env, { cluster: c.var.cluster, use: "log", sub: path }, LOG_TICKET_SECONDS),
-  });
+  return joinChannel(c, channel, place.expiresAtMs);
 };
 
 async function locate(c: AppContext, input: InputOf<"streamLog">): Promise<{ place: LogPlace; channel: string }> {
-  const channel = crypto.randomUUID();
-  const relayTicket = await signClaims(
-    c.env,
-    { cluster: c.var.cluster, use: "relay", sub: channel },
-    RELAY_TICKET_SECONDS,
-  );
+  const { channel, relayTicket } = await newChannel(c);
   return { place: await callScheduler(c, "readLog", { ...input, relayTicket }), channel };
 }
 

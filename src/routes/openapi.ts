@@ -4,6 +4,8 @@ import { type Endpoint, endpoints, splitRoute } from "../protocol/endpoints.ts";
 import { errorAnswer } from "../protocol/errors.ts";
 import { VERSION } from "../protocol/version.ts";
 
+const BYTES = { content: { "application/octet-stream": { schema: {} } } };
+
 function json(schema: z.ZodType) {
   return { content: { "application/json": { schema } } };
 }
@@ -11,7 +13,7 @@ function json(schema: z.ZodType) {
 function describe(operationId: string, endpoint: Endpoint): RouteConfig {
   const { method, path } = splitRoute(endpoint);
   const { summary, roles, params, query, body, answer, statuses = [200] } = endpoint;
-  const success = answer ? json(answer) : { content: { "application/octet-stream": { schema: {} } } };
+  const success = answer ? json(answer) : BYTES;
   const responses = statuses.map((status) => [
     status,
     status === 101 ? { description: "A WebSocket" } : { description: "Done", ...success },
@@ -23,7 +25,7 @@ function describe(operationId: string, endpoint: Endpoint): RouteConfig {
     summary,
     description: `Roles: ${roles.join(", ")}.`,
     security: [{ token: [] }],
-    request: { params, query, body: body && { required: true, ...json(body) } },
+    request: { params, query, body: endpoint.takesBytes ? BYTES : body && { required: true, ...json(body) } },
     responses: { ...Object.fromEntries(responses), default: { description: "Refused", ...json(errorAnswer) } },
   };
 }

@@ -2,17 +2,22 @@ import type { Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { type Endpoint, type EndpointName, endpoints, type InputOf, splitRoute } from "../protocol/endpoints.ts";
 import { ApiError } from "../protocol/errors.ts";
-import { BATCH_BYTES_MAX, REQUEST_BYTES_MAX } from "../protocol/limits.ts";
+import { BATCH_BYTES_MAX, REQUEST_BYTES_MAX, SNAPSHOT_UPLOAD_BYTES_MAX } from "../protocol/limits.ts";
 import { validate } from "../protocol/validate.ts";
 import type { AppContext, AppEnv } from "./context.ts";
 
 export type Handler<Name extends EndpointName> = (c: AppContext, input: InputOf<Name>) => Promise<Response>;
 
+const BYTES_MAX: Partial<Record<EndpointName, number>> = {
+  submitJobs: BATCH_BYTES_MAX,
+  putSnapshot: SNAPSHOT_UPLOAD_BYTES_MAX,
+};
+
 /** Mounts an endpoint behind its size limit and its schemas. */
 export function serve<Name extends EndpointName>(app: Hono<AppEnv>, name: Name, handle: Handler<Name>): void {
   const endpoint: Endpoint = endpoints[name];
   const { method, path } = splitRoute(endpoint);
-  const maxSize = name === "submitJobs" ? BATCH_BYTES_MAX : REQUEST_BYTES_MAX;
+  const maxSize = BYTES_MAX[name] ?? REQUEST_BYTES_MAX;
   const onError = () => {
     throw new ApiError("too_large", `the request's body may have at most ${maxSize} bytes`);
   };
@@ -29,7 +34,7 @@ export function serve<Name extends EndpointName>(app: Hono<AppEnv>, name: Name, 
 }
 
 /** Whatever the Content-Type, since `curl -d` sends the wrong one. */
-async function readJson(c: AppContext): Promise<unknown> {
+export async function readJson(c: AppContext): Promise<unknown> {
   const bytes = await c.req.arrayBuffer();
   try {
     const text = new TextDecoder("utf-8", { fatal: true, ignoreBOM: false }).decode(bytes);

@@ -10,8 +10,8 @@ const PREFIX = "labq_";
 const claims = z.object({
   cluster: z.string(),
   /** The one thing that it is good for. */
-  use: z.enum(["token", "worker", "log", "relay"]),
-  /** The token, worker, log or channel. */
+  use: z.enum(["token", "worker", "code", "log", "outputs", "relay"]),
+  /** The token, worker, file or channel. */
   sub: z.string(),
 });
 export type Claims = z.infer<typeof claims>;

@@ -1,6 +1,8 @@
 // Turns the refusals of all workers into one reason.
+
 import type { Reason } from "../protocol/fields.ts";
 import { formatList, formatMemory, formatNumber, plural } from "../protocol/format.ts";
+import { splitNeed } from "../protocol/worker.ts";
 import {
   backendsOf,
   findRefusal,
@@ -32,6 +34,7 @@ const NEARNESS: Refusal["code"][] = [
   "too_few_gpus",
   "too_few_cpus",
   "too_little_memory",
+  "lacks",
   "unavailable",
   "vram_busy",
   "gpus_busy",
@@ -107,6 +110,10 @@ function describeMismatch(shape: Shape, mismatch: Mismatch, answers: Answer<Refu
         .slice(0, 500)}; ${none} match`;
     case "no_slots":
       return `needs a slot in pool ${shape.pool}; ${none} can give one`;
+    case "lacks": {
+      const lacking = answers.filter(({ refusal }) => refusal.code === "lacks" && refusal.need === mismatch.need);
+      return `needs ${describeNeed(mismatch.need)}; it is missing on ${formatList(lacking.map(({ worker }) => worker.record.name))}`;
+    }
     case "no_address":
       return `needs ${shape.nodes} workers that can reach each other; start the agents with --address`;
     case "wrong_backend":
@@ -124,6 +131,12 @@ function describeMismatch(shape: Shape, mismatch: Mismatch, answers: Answer<Refu
     case "too_little_memory":
       return `needs ${formatMemory(shape.memoryMiB)} of memory; ${largest} ${formatMemory(mismatch.largest)}`;
   }
+}
+
+function describeNeed(need: string): string {
+  const [kind, which] = splitNeed(need);
+  if (kind === "runtime") return which === "any" ? "Docker, Podman or Apptainer" : "Apptainer";
+  return `the ${kind === "conda" ? "conda environment" : kind} ${which}`;
 }
 
 function describeKind({ backend, models, minVramGb }: Shape): string {

@@ -48,7 +48,8 @@ export class Explainer {
     }
     const wait = formatDuration(Math.max(0, (job.notBeforeMs ?? 0) - this.#nowMs) / 1000);
     const failure = `attempt ${job.attempt?.number}: ${job.attempt?.verdict?.reason.message}`;
-    return { code: "backoff", message: `retry ${job.retriesUsed} of ${job.spec.retries} in ${wait}, after ${failure}` };
+    const next = job.spec.type === "service" ? "restarts" : `retry ${job.retriesUsed} of ${job.spec.retries}`;
+    return { code: "backoff", message: `${next} in ${wait}, after ${failure}` };
   }
 
   #explainGroup(group: Group): Reason {

@@ -11,6 +11,7 @@ export type Mismatch =
   | { code: "missing_label"; label: string; value: string }
   | { code: "no_slots" }
   | { code: "no_address" }
+  | { code: "lacks"; need: string }
   | { code: "wrong_backend" }
   | { code: "wrong_model" }
   | { code: "cards_too_small"; largest: number }
@@ -58,7 +59,9 @@ function findMismatch(shape: Shape, { inventory, condition }: WorkerRecord): Mis
   if (ofCards) return ofCards;
   if (shape.milliCpus > Math.round(inventory.cpus * 1000)) return { code: "too_few_cpus", largest: inventory.cpus };
   const memoryMiB = memoryNeededMiB(shape, condition.cards[0]);
-  return memoryMiB > inventory.memoryMiB ? { code: "too_little_memory", largest: inventory.memoryMiB } : null;
+  if (memoryMiB > inventory.memoryMiB) return { code: "too_little_memory", largest: inventory.memoryMiB };
+  const need = shape.needs.find((each) => condition.lacks?.includes(each));
+  return need === undefined ? null : { code: "lacks", need };
 }
 
 function findCardMismatch(shape: Shape, cards: Card[]): Mismatch | null {

@@ -39,6 +39,8 @@ export interface Attempt {
   readonly placements: readonly Placement[];
   readonly master: { address: string; port: number } | null;
   readonly leaseSeconds: number | null;
+  /** Its time limit has grown since it began. */
+  readonly isExtended?: true;
   /** The first thing that went wrong. From then on the attempt is being stopped. */
   readonly verdict: Verdict | null;
   readonly startedAtMs: number;
@@ -62,6 +64,8 @@ export interface Placement extends Seat {
   readonly finishedAtMs: number | null;
   /** Where the whole log is: still on the worker, in R2, or right here in base64. */
   readonly log: "worker" | "stored" | { inline: string };
+  /** Absent when there are none to wait for. */
+  readonly outputs?: "worker" | "complete" | "partial";
   readonly usage?: GpuUsage;
 }
 

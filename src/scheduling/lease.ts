@@ -13,7 +13,7 @@ const DRIFT = 1.001;
 export const SILENCE_MS_MAX = 3 * PING_INTERVAL_MS;
 
 export function leaseSecondsOf({ spec, retriesUsed }: Job): number | null {
-  const canRunAgain = spec.preemptible || retriesUsed < spec.retries;
+  const canRunAgain = spec.preemptible || spec.type === "service" || retriesUsed < spec.retries;
   return spec.offlineLimitSeconds ?? (canRunAgain ? DEFAULT_LEASE_SECONDS : null);
 }
 

@@ -1,14 +1,16 @@
 // A job's transitions. Each returns the next job, or the same object when the event changes nothing,
 // which is what makes repeated and stale frames harmless.
 import type { Reason } from "../protocol/fields.ts";
-import type { AttemptRef, Exit, Order } from "../protocol/frames.ts";
+import type { AttemptRef, Exit } from "../protocol/frames.ts";
 import { type GpuUsage, hasEnded, isLive, type JobState } from "../protocol/job.ts";
-import { type Attempt, isAttemptOf, isOpen, type Job, type Placement, refOf, shapeOfJob, type Verdict } from "./job.ts";
+import { type Attempt, isAttemptOf, isOpen, type Job, type Placement, type Verdict } from "./job.ts";
 import { leaseSecondsOf } from "./lease.ts";
 import type { Seat } from "./worker.ts";
 
 const BACKOFF_FIRST_MS = 1000;
 const BACKOFF_MS_MAX = 60_000;
+/** A service that ran this long starts its backoff afresh. */
+const HEALTHY_RUN_MS = 600_000;
 
 export type Submission = Pick<
   Job,
@@ -46,6 +48,7 @@ export function beginAttempt(job: Job, { nonce, seats, master }: AcceptedOffer, 
       exitCode: null,
       finishedAtMs: null,
       log: "worker",
+      outputs: job.spec.outputs?.length ? "worker" : undefined,
     }),
   );
   const attempt: Attempt = {
@@ -59,28 +62,6 @@ export function beginAttempt(job: Job, { nonce, seats, master }: AcceptedOffer, 
     finishedAtMs: null,
   };
   return { ...job, state: "starting", attempt };
-}
-
-export function orderFor(job: Job, attempt: Attempt, placement: Placement): Order {
-  const { master, placements } = attempt;
-  const gang = master && {
-    rank: placements.indexOf(placement),
-    nodes: placements.length,
-    masterAddress: master.address,
-    masterPort: master.port,
-  };
-  return {
-    ref: refOf(job.id, attempt),
-    owner: job.owner,
-    command: job.spec.command,
-    env: job.spec.env ?? {},
-    gpus: placement.cardIds,
-    vramMiB: shapeOfJob(job).vramMiB || null,
-    timeLimitSeconds: job.timeLimitSeconds,
-    graceSeconds: job.spec.graceSeconds,
-    leaseSeconds: attempt.leaseSeconds,
-    gang,
-  };
 }
 
 /** One worker's part in one attempt. */
@@ -110,6 +91,7 @@ export function applyExit(job: Job, rank: Rank, exit: Exit, nowMs: number): Job 
     isUnreachable: false,
     log: exit.log === undefined ? placement.log : { inline: exit.log },
     usage: exit.usage ?? placement.usage,
+    outputs: exit.neverRan ? undefined : placement.outputs,
   });
   return changeRank(job, rank, nowMs, change, failure);
 }
@@ -119,11 +101,23 @@ export function applyLoss(job: Job, rank: Rank, message: string, nowMs: number):
   return changeRank(job, rank, nowMs, () => lost, { code: "worker_lost", message });
 }
 
-/** A log can arrive after its attempt has ended, even after the next has begun. */
-export function applyLogStored(attempt: Attempt, workerId: string, log: Placement["log"]): Attempt {
-  const placement = attempt.placements.find((each) => each.workerId === workerId && each.log === "worker");
-  if (!placement) return attempt;
-  return { ...attempt, placements: attempt.placements.map((each) => (each === placement ? { ...each, log } : each)) };
+/** Logs and outputs can arrive after their attempt has ended, even after the next has begun. */
+export function applyStored<File extends "log" | "outputs">(
+  attempt: Attempt,
+  workerId: string,
+  file: File,
+  place: Placement[File],
+): Attempt {
+  const rank = attempt.placements.findIndex((each) => each.workerId === workerId && each[file] === "worker");
+  const placement = attempt.placements[rank];
+  return placement
+    ? { ...attempt, placements: attempt.placements.with(rank, { ...placement, [file]: place }) }
+    : attempt;
+}
+
+export function extend(job: Job, timeLimitSeconds: number): Job {
+  const attempt = job.attempt && isLive(job.state) ? { ...job.attempt, isExtended: true as const } : job.attempt;
+  return { ...job, timeLimitSeconds, attempt };
 }
 
 export function cancel(job: Job, reason: Reason, nowMs: number): Job {
@@ -210,9 +204,13 @@ function conclude(job: Job, attempt: Attempt, nowMs: number): Job {
   const { reason } = attempt.verdict;
   const requeued: Job = { ...job, attempt, state: "queued" };
   if (job.spec.preemptible && (reason.code === "preempted" || reason.code === "worker_lost")) return requeued;
-  if (job.retriesUsed >= job.spec.retries) return { ...ended, state: "failed", reason };
-  const backoffMs = Math.min(BACKOFF_FIRST_MS * 2 ** job.retriesUsed, BACKOFF_MS_MAX);
-  return { ...requeued, retriesUsed: job.retriesUsed + 1, notBeforeMs: nowMs + backoffMs };
+  // A time limit is how a service is given an end, so it is the one failure that it does not come back from.
+  const isService = job.spec.type === "service";
+  if (isService ? reason.code === "time_limit" : job.retriesUsed >= job.spec.retries)
+    return { ...ended, state: "failed", reason };
+  const retriesUsed = isService && nowMs - attempt.startedAtMs > HEALTHY_RUN_MS ? 0 : job.retriesUsed;
+  const backoffMs = Math.min(BACKOFF_FIRST_MS * 2 ** retriesUsed, BACKOFF_MS_MAX);
+  return { ...requeued, retriesUsed: retriesUsed + 1, notBeforeMs: nowMs + backoffMs };
 }
 
 const EXIT_CODE_HINTS: Record<number, string> = {

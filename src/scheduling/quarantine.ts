@@ -6,11 +6,12 @@ import type { WorkerRecord } from "./worker.ts";
 
 const FAILURES_TO_SUSPECT = 3;
 
-/** The program that a start tests the worker for. Null where the job's own PATH or folder decides. */
+/** The program that a start tests the worker for. Null where the job's own PATH, environment or folder decides. */
 export function testedProgramOf(spec: JobSpec): string | null {
   const program = programOf(spec);
   const isRelative = program.includes("/") && !program.startsWith("/");
-  return isRelative || spec.env?.PATH !== undefined || program.length > 500 ? null : program;
+  const bringsItsOwn = (spec.env?.PATH ?? spec.conda ?? spec.image) !== undefined;
+  return isRelative || bringsItsOwn || program.length > 500 ? null : program;
 }
 
 export function withStartFailure(record: WorkerRecord, program: string, message: string): WorkerRecord {

@@ -1,6 +1,7 @@
 import type { Backend, Labels } from "../protocol/fields.ts";
 import { gpusOf, type JobSpec } from "../protocol/job-spec.ts";
 import { MIB_PER_GB } from "../protocol/limits.ts";
+import type { NeedKind } from "../protocol/worker.ts";
 
 /** The fields that decide where and when a job fits. Amounts are per node, and whole so that sums are exact. */
 export interface Shape {
@@ -15,6 +16,8 @@ export interface Shape {
   memoryMiB: number;
   labels: [string, string][];
   pool: string;
+  /** What only a worker can tell whether it has. */
+  needs: string[];
   /** The longest that one attempt can hold its room, grace period included. */
   holdMsMax: number | null;
   isPreemptible: boolean;
@@ -32,6 +35,7 @@ export function shapeOf(spec: JobSpec, timeLimitSeconds: number | null): Shape {
     memoryMiB: Math.ceil(spec.memoryGb * MIB_PER_GB),
     labels: sortedEntries(spec.workerLabels ?? {}),
     pool: poolOf(spec),
+    needs: needsOf(spec),
     holdMsMax: timeLimitSeconds === null ? null : Math.ceil((timeLimitSeconds + spec.graceSeconds) * 1000),
     isPreemptible: spec.preemptible,
   };
@@ -39,6 +43,18 @@ export function shapeOf(spec: JobSpec, timeLimitSeconds: number | null): Shape {
 
 export function poolOf(spec: JobSpec): string {
   return spec.slotPool ?? spec.type;
+}
+
+function needsOf({ workdir, conda, image, requirePaths = [] }: JobSpec): string[] {
+  const need = (kind: NeedKind, which: string | undefined) => (which === undefined ? [] : [`${kind}:${which}`]);
+  // Docker and Podman cannot run Apptainer's image files.
+  const isImageFile = image?.startsWith("/") || image?.endsWith(".sif");
+  return [
+    ...need("folder", workdir),
+    ...need("conda", conda),
+    ...need("runtime", image && (isImageFile ? "apptainer" : "any")),
+    ...[...requirePaths, ...(image?.startsWith("/") ? [image] : [])].sort().flatMap((path) => need("path", path)),
+  ];
 }
 
 function sortedEntries(labels: Labels): [string, string][] {

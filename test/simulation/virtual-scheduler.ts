@@ -10,7 +10,7 @@ export class VirtualScheduler {
   alarmAtMs = null;
   /** Rises with each step, so that checks can be skipped when nothing has happened. */
   steps = 0;
-  writes = 0;
+  posted = [];
   /** When set, the write after this many more throws. */
   writesUntilFault = null;
   database = new DatabaseSync(":memory:");
@@ -102,7 +102,7 @@ export class VirtualScheduler {
         this.writesUntilFault = null;
         throw new InjectedFault();
       }
-      this.writes += Number(this.#prepare(query).run(...values).changes);
+      this.#prepare(query).run(...values);
     };
     return {
       sql: {
@@ -127,6 +127,7 @@ export class VirtualScheduler {
         }
       },
       setAlarm: (atMs) => this.#setAlarm(atMs),
+      post: async (url, body) => this.posted.push({ url, ...body }) > 0,
       hasSockets: (tag) => tagged(tag).length > 0,
       heardAtMs: (tag) => tagged(tag)[0]?.heardAtMs ?? null,
       send: (tag, message) => {

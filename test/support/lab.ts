@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import { createClient } from "../../agent/network.ts";
 import { startLocalCluster } from "../../cli/local-cluster.ts";
-import { LABQ_BIN } from "../../scripts/build.ts";
+import { LABQ_BIN, PUBLIC_DIR } from "../../scripts/build.ts";
 import { readLogPages } from "../../src/client/logs.ts";
 import { hasEnded } from "../../src/protocol/job.ts";
 import { freePort, startCable, startProgram } from "./processes.ts";
@@ -28,6 +28,7 @@ export class Lab extends Scratch {
     const script = fs.readFileSync(TEST_WORKER, "utf8");
     const { miniflare, url } = await startLocalCluster({
       script,
+      assetsDir: PUBLIC_DIR,
       dir: this.path("scheduler"),
       port: this.port,
       secrets,

@@ -2,11 +2,14 @@ import type { EndpointName } from "../../protocol/endpoints.ts";
 import type { Actor } from "../actor.ts";
 import type { Cluster } from "../cluster.ts";
 import * as agents from "./agents.ts";
+import * as files from "./files.ts";
 import * as jobControl from "./job-control.ts";
 import * as jobSets from "./job-sets.ts";
 import * as jobs from "./jobs.ts";
-import * as logs from "./logs.ts";
+import * as people from "./people.ts";
 import * as queues from "./queues.ts";
+import * as relayed from "./relayed.ts";
+import * as secrets from "./secrets.ts";
 import * as stats from "./stats.ts";
 import * as submit from "./submit.ts";
 import * as tokens from "./tokens.ts";
@@ -20,7 +23,10 @@ export const operations = {
   ...submit,
   ...jobs,
   ...jobControl,
-  ...logs,
+  ...relayed,
+  ...files,
+  ...people,
+  ...secrets,
   ...jobSets,
   ...queues,
   ...stats,

@@ -1,13 +1,15 @@
 import type { InputOf } from "../../protocol/endpoints.ts";
 import { ApiError } from "../../protocol/errors.ts";
-import type { JobView } from "../../protocol/job.ts";
+import { hasEnded, type JobView } from "../../protocol/job.ts";
 import type { Job } from "../../scheduling/job.ts";
-import { brokenDependency, cancel, cancelledBy } from "../../scheduling/lifecycle.ts";
+import { brokenDependency, cancel, cancelledBy, extend } from "../../scheduling/lifecycle.ts";
 import { type Actor, requireOwnJob } from "../actor.ts";
 import type { Cluster } from "../cluster.ts";
 import { reviveJob } from "../dependencies.ts";
 import { dispatch } from "../dispatch.ts";
 import { saveJob } from "../save.ts";
+import { DEFAULT_QUEUE_SETTINGS } from "../storage/queues.ts";
+import { timeLimitIn } from "../time-limits.ts";
 import { JobViewer } from "../views.ts";
 
 export function cancelJob(cluster: Cluster, actor: Actor, { params }: InputOf<"cancelJob">): JobView {
@@ -16,17 +18,22 @@ export function cancelJob(cluster: Cluster, actor: Actor, { params }: InputOf<"c
 }
 
 export function holdJob(cluster: Cluster, actor: Actor, { params }: InputOf<"holdJob">): JobView {
-  return changeWaiting(cluster, requireOwnJob(cluster, actor, params.id), { isHeld: true }, "be held");
+  return setHeld(cluster, requireOwnJob(cluster, actor, params.id), true);
 }
 
 export function releaseJob(cluster: Cluster, actor: Actor, { params }: InputOf<"releaseJob">): JobView {
   const job = requireOwnJob(cluster, actor, params.id);
   // Repeating a release is no error, even though the job may have started since.
-  return job.isHeld ? changeWaiting(cluster, job, { isHeld: false }, "be released") : show(cluster, job);
+  return job.isHeld ? setHeld(cluster, job, false) : show(cluster, job);
 }
 
 export function changeJob(cluster: Cluster, actor: Actor, { params, body }: InputOf<"changeJob">): JobView {
-  return changeWaiting(cluster, requireOwnJob(cluster, actor, params.id), body, "have its priority changed");
+  const job = requireOwnJob(cluster, actor, params.id);
+  if (body.priority !== undefined) requireWaiting(job, "have its priority changed");
+  const changed = { ...job, priority: body.priority ?? job.priority };
+  if (body.timeLimitSeconds === undefined) return show(cluster, saveJob(cluster, job, changed));
+  requireExtensible(cluster, job, body.timeLimitSeconds);
+  return show(cluster, saveJob(cluster, job, extend(changed, body.timeLimitSeconds)));
 }
 
 export function retryJob(cluster: Cluster, actor: Actor, { params }: InputOf<"retryJob">): JobView {
@@ -42,16 +49,23 @@ export function retryJob(cluster: Cluster, actor: Actor, { params }: InputOf<"re
   return show(cluster, cluster.getJob(job.id));
 }
 
-function changeWaiting(
-  cluster: Cluster,
-  job: Job,
-  change: Partial<Pick<Job, "isHeld" | "priority">>,
-  what: string,
-): JobView {
-  if (job.state !== "queued") {
+function setHeld(cluster: Cluster, job: Job, isHeld: boolean): JobView {
+  requireWaiting(job, isHeld ? "be held" : "be released");
+  return show(cluster, saveJob(cluster, job, { ...job, isHeld }));
+}
+
+function requireWaiting(job: Job, what: string): void {
+  if (job.state !== "queued")
     throw new ApiError("conflict", `the state of job ${job.id} is ${job.state}; only a waiting job can ${what}`);
-  }
-  return show(cluster, saveJob(cluster, job, { ...job, ...change }));
+}
+
+function requireExtensible(cluster: Cluster, job: Job, seconds: number): void {
+  if (hasEnded(job.state) || job.state === "stopping")
+    throw new ApiError("conflict", `the state of job ${job.id} is ${job.state}; it is too late to extend it`);
+  if (job.timeLimitSeconds === null) throw new ApiError("conflict", `job ${job.id} has no time limit to extend`);
+  if (seconds < job.timeLimitSeconds)
+    throw new ApiError("invalid_request", `timeLimitSeconds: must be at least the present ${job.timeLimitSeconds}`);
+  timeLimitIn(job.queue, cluster.queues.find(job.queue)?.settings ?? DEFAULT_QUEUE_SETTINGS, seconds);
 }
 
 function show(cluster: Cluster, job: Job): JobView {

@@ -3,13 +3,12 @@ import { ApiError } from "../../protocol/errors.ts";
 import { isoTime } from "../../protocol/format.ts";
 import { PAGE_ITEMS_MAX } from "../../protocol/limits.ts";
 import type { EventPage, JobSetView } from "../../protocol/queue.ts";
-import { cancel, cancelledBy } from "../../scheduling/lifecycle.ts";
+import { cancelledBy } from "../../scheduling/lifecycle.ts";
 import { type Actor, tagOf } from "../actor.ts";
-import { addChore, isInWalk, type SetWalk } from "../chore-list.ts";
-import { takeChoreTurn } from "../chores.ts";
+import { addChore, type Walk } from "../chore-list.ts";
+import { cancelAll, takeChoreTurn } from "../chores.ts";
 import type { Cluster } from "../cluster.ts";
 import { type Admission, tags } from "../host.ts";
-import { saveJob } from "../save.ts";
 import type { JobSet } from "../storage/job-sets.ts";
 import { eventPageOf } from "../watchers.ts";
 
@@ -45,27 +44,26 @@ export function listEvents(
     greetings.push(JSON.stringify(eventPageOf(cluster, set, seq)));
     seq += PAGE_ITEMS_MAX;
   } while (seq < set.lastSeq && greetings.length < CATCH_UP_PAGES_MAX);
-  return { tags: [tags.jobSet(set.id), tagOf(actor)], greetings, isPartial: seq < set.lastSeq };
+  return {
+    tags: [tags.jobSet(set.id), tagOf(actor)],
+    expiresAtMs: actor.expiresAtMs,
+    greetings,
+    isPartial: seq < set.lastSeq,
+  };
 }
 
 export function cancelJobSet(cluster: Cluster, actor: Actor, input: OfSet): JobSetView {
-  const walk = walkOf(actor, requireSet(cluster, input));
-  const reason = cancelledBy(actor.name);
-  for (const job of [...cluster.liveJobs.values()]) {
-    if (isInWalk(walk, job)) saveJob(cluster, job, cancel(job, reason, cluster.nowMs));
-  }
-  addChore(cluster, { kind: "cancelSet", reason, ...walk });
-  takeChoreTurn(cluster);
+  cancelAll(cluster, walkOf(actor, requireSet(cluster, input)), cancelledBy(actor.name));
   return getJobSet(cluster, actor, input);
 }
 
 export function retryJobSet(cluster: Cluster, actor: Actor, input: InputOf<"retryJobSet">): JobSetView {
-  addChore(cluster, { kind: "retrySet", states: input.body.states, ...walkOf(actor, requireSet(cluster, input)) });
+  addChore(cluster, { kind: "retry", states: input.body.states, ...walkOf(actor, requireSet(cluster, input)) });
   takeChoreTurn(cluster);
   return getJobSet(cluster, actor, input);
 }
 
-function walkOf(actor: Actor, set: JobSet): SetWalk {
+function walkOf(actor: Actor, set: JobSet): Walk {
   if (actor.role !== "admin" && !set.owners.includes(actor.name)) {
     throw new ApiError("forbidden", `job set ${set.name} has no job of ${actor.name}`);
   }

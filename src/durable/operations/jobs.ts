@@ -23,7 +23,11 @@ export function getJob(cluster: Cluster, actor: Actor, { params }: InputOf<"getJ
 
 export function watchJob(cluster: Cluster, actor: Actor, { params }: InputOf<"watchJob">): Admission {
   const view = watchersViewer(cluster).view(requireJob(cluster, params.id));
-  return { tags: [tags.job(params.id), tagOf(actor)], greetings: [JSON.stringify(view)] };
+  return {
+    tags: [tags.job(params.id), tagOf(actor)],
+    expiresAtMs: actor.expiresAtMs,
+    greetings: [JSON.stringify(view)],
+  };
 }
 
 export function listAttempts(

@@ -63,10 +63,12 @@ function viewer(cluster: Cluster): (queue: Queue) => QueueView {
   const liveByQueue = Map.groupBy(cluster.liveJobs.values(), ({ queue }) => queue);
   return (queue) => {
     const allocation = fleet.allocationOf(queue.name);
-    
+    const { webhookUrl, ...settings } = queue.settings;
+
     return {
       name: queue.name,
-      ...queue.settings,
+      ...settings,
+      hasWebhook: Boolean(webhookUrl),
       counts: countJobs([queue], liveByQueue.get(queue.name) ?? []).byState,
       gpus: allocation.milliGpus / 1000,
       share: dominantShare(allocation, fleet.capacity),

@@ -1,7 +1,6 @@
 import { dequal } from "dequal/lite";
 import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
 import { ApiError, type Outcome, outcomeOf } from "../../protocol/errors.ts";
-import { formatDuration } from "../../protocol/format.ts";
 import type { JobView } from "../../protocol/job.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
 import { QUEUES_MAX, SHAPES_PER_QUEUE_MAX } from "../../protocol/limits.ts";
@@ -15,6 +14,7 @@ import { findParents } from "../dependencies.ts";
 import { dispatch } from "../dispatch.ts";
 import { saveJob, saveNewJob } from "../save.ts";
 import { DEFAULT_QUEUE_SETTINGS } from "../storage/queues.ts";
+import { timeLimitIn } from "../time-limits.ts";
 import { JobViewer } from "../views.ts";
 
 export function submitJob(
@@ -49,9 +49,11 @@ function admit(cluster: Cluster, actor: Actor, spec: JobSpec): { job: Job; isNew
   }
 
   const queue = spec.queue ?? actor.name;
-  const timeLimitSeconds = timeLimitIn(queue, requireAccess(cluster, actor, queue), spec);
+  const timeLimitSeconds = timeLimitIn(queue, requireAccess(cluster, actor, queue), spec.timeLimitSeconds);
   const { missingId, broken, unfinished } = findParents(cluster, spec);
   if (missingId !== undefined) throw new ApiError("invalid_request", `after: there is no job ${missingId}`);
+
+  requireBelongings(cluster, actor, spec);
 
   const id = cluster.ids.next(cluster.nowMs);
   const set = spec.jobSet === undefined ? undefined : cluster.jobSets.find(queue, spec.jobSet);
@@ -87,14 +89,17 @@ function requireAccess(cluster: Cluster, actor: Actor, queue: string): QueueSett
   return settings ?? DEFAULT_QUEUE_SETTINGS;
 }
 
-function timeLimitIn(queue: string, settings: QueueSettings, spec: JobSpec): number | null {
-  const most = settings.maxTimeLimitSeconds;
-  const seconds = spec.timeLimitSeconds ?? settings.defaultTimeLimitSeconds ?? most;
-  if (seconds !== null && most !== null && seconds > most) {
-    const excess = `${formatDuration(seconds)} is more than the ${formatDuration(most)} that queue ${queue} allows`;
-    throw new ApiError("invalid_request", `timeLimitSeconds: ${excess}`);
+function requireBelongings(cluster: Cluster, actor: Actor, { code, secrets }: JobSpec): void {
+  if (code !== undefined && !cluster.snapshots.get(actor.name, code)) {
+    throw new ApiError("invalid_request", `code: ${actor.name} has uploaded no snapshot with this hash`);
   }
-  return seconds;
+  const missing = secrets?.find((name) => !cluster.secrets.get(actor.name, name));
+  if (missing !== undefined) {
+    throw new ApiError(
+      "invalid_request",
+      `secrets: ${actor.name} has no secret ${missing}; store it with "labq secret set ${missing}"`,
+    );
+  }
 }
 
 function requireRoomForShape({ backlog }: Cluster, job: Job): void {

@@ -2,10 +2,8 @@ import type { TokenView } from "../../protocol/access.ts";
 import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import { isoTime } from "../../protocol/format.ts";
-import { CLOSE } from "../../protocol/frames.ts";
-import type { Actor } from "../actor.ts";
+import { type Actor, revoke } from "../actor.ts";
 import type { Cluster } from "../cluster.ts";
-import { tags } from "../host.ts";
 
 export function getCaller(_: Cluster, { name, role }: Actor): AnswerOf<"getCaller"> {
   return { name, role: role === "worker" ? "agent" : role };
@@ -13,7 +11,10 @@ export function getCaller(_: Cluster, { name, role }: Actor): AnswerOf<"getCalle
 
 /** Only the id is stored. The Worker signs it into the token. */
 export function createToken(cluster: Cluster, _: Actor, { body }: InputOf<"createToken">): TokenView {
-  const token = { id: cluster.host.randomId(), ...body, createdAt: isoTime(cluster.nowMs) };
+  const { name, role, expiresInSeconds } = body;
+  const expiresAt = expiresInSeconds === undefined ? null : isoTime(cluster.nowMs + expiresInSeconds * 1000);
+  const token = { id: cluster.host.randomId(), name, role, createdAt: isoTime(cluster.nowMs), expiresAt };
+  if (role !== "agent" && !cluster.people.get(name)) cluster.people.put(name, { name, unixUser: null });
   cluster.tokens.put(token.id, token);
   return token;
 }
@@ -24,7 +25,6 @@ export function listTokens(cluster: Cluster): AnswerOf<"listTokens"> {
 
 export function revokeToken(cluster: Cluster, _: Actor, { params }: InputOf<"revokeToken">): AnswerOf<"revokeToken"> {
   if (!cluster.tokens.get(params.id)) throw new ApiError("not_found", `there is no token ${params.id}`);
-  cluster.tokens.delete(params.id);
-  cluster.outbox.close(tags.token(params.id), CLOSE.revoked, "the token has been revoked");
+  revoke(cluster, params.id);
   return {};
 }

@@ -103,25 +103,24 @@ export class JobStore {
     return this.#sql.all<{ at: number | null }>(query)[0]?.at ?? Number.POSITIVE_INFINITY;
   }
 
-  /** Newest first, along the index of the filter's first column. The caller applies any others. */
+  /** Newest first. */
   before(id: number, filter: JobFilter, limit: number): Job[] {
-    const [column, value] = Object.entries(filter)[0] ?? [];
-    if (!column || value === undefined) return this.#select("WHERE id < ? ORDER BY id DESC LIMIT ?", id, limit);
-    const index = INDEX_OF[column as keyof JobFilter];
-    return this.#select(
-      `INDEXED BY ${index} WHERE ${column} = ? AND id < ? ORDER BY id DESC LIMIT ?`,
-      value,
-      id,
-      limit,
-    );
+    return this.#walk(filter, "id < ? ORDER BY id DESC LIMIT ?", id, limit);
   }
 
-  ofSetAfter(jobSetId: number, id: number, limit: number): Job[] {
+  /** Oldest first. */
+  after(filter: JobFilter, id: number, limit: number): Job[] {
+    return this.#walk(filter, "id > ? ORDER BY id LIMIT ?", id, limit);
+  }
+
+  /** Along the index of the filter's one column. */
+  #walk(filter: JobFilter, range: string, ...bounds: number[]): Job[] {
+    const [column, value] = Object.entries(filter)[0] ?? [];
+    if (!column || value === undefined) return this.#select(`WHERE ${range}`, ...bounds);
     return this.#select(
-      "INDEXED BY jobs_by_set WHERE job_set_id = ? AND id > ? ORDER BY id LIMIT ?",
-      jobSetId,
-      id,
-      limit,
+      `INDEXED BY ${INDEX_OF[column as keyof JobFilter]} WHERE ${column} = ? AND ${range}`,
+      value,
+      ...bounds,
     );
   }
 

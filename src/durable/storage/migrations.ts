@@ -47,6 +47,11 @@ export const MIGRATIONS: string[][] = [
       day INTEGER NOT NULL, owner TEXT NOT NULL, queue TEXT NOT NULL, hours TEXT NOT NULL, PRIMARY KEY (day, owner, queue)
     ) WITHOUT ROWID`,
     "CREATE TABLE chores (id INTEGER PRIMARY KEY, record TEXT NOT NULL)",
+    "CREATE TABLE people (name TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID",
+    "CREATE TABLE secrets (owner TEXT NOT NULL, name TEXT NOT NULL, record TEXT NOT NULL, PRIMARY KEY (owner, name)) WITHOUT ROWID",
+    "CREATE TABLE snapshots (owner TEXT NOT NULL, name TEXT NOT NULL, record TEXT NOT NULL, PRIMARY KEY (owner, name)) WITHOUT ROWID",
+    "CREATE TABLE notices (name TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID",
+    "CREATE TABLE audit (seq INTEGER PRIMARY KEY, record TEXT NOT NULL)",
   ],
 ];
 

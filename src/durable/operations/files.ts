@@ -1,0 +1,67 @@
+// Who may get at which file. The bytes go between the Worker and R2.
+import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
+import { ApiError } from "../../protocol/errors.ts";
+import type { LogState } from "../../protocol/job.ts";
+import { type Job, refOf } from "../../scheduling/job.ts";
+import { type Actor, requireAttempt, requireOwnJob, requireRank } from "../actor.ts";
+import type { Cluster } from "../cluster.ts";
+import { rankPathOf, snapshotPathOf } from "../file-paths.ts";
+import { viewAttempt } from "../views.ts";
+
+export function getSnapshot(
+  cluster: Cluster,
+  actor: Actor,
+  { params: { sha256 } }: InputOf<"getSnapshot">,
+): AnswerOf<"getSnapshot"> {
+  const snapshot = cluster.snapshots.get(actor.name, sha256);
+  if (!snapshot) throw new ApiError("not_found", `${actor.name} has uploaded no snapshot with this hash`);
+  return { sha256, sizeBytes: snapshot.sizeBytes };
+}
+
+/** Called before the upload for leave, and after it with `storedBytes`. */
+export function putSnapshot(
+  cluster: Cluster,
+  actor: Actor,
+  { params, storedBytes }: InputOf<"putSnapshot"> & { storedBytes?: number },
+): { path: string } {
+  if (storedBytes !== undefined)
+    cluster.snapshots.put(actor.name, params.sha256, { sizeBytes: storedBytes, uploadedAtMs: cluster.nowMs });
+  return { path: snapshotPathOf(actor.name, params.sha256) };
+}
+
+export function readCode(cluster: Cluster, actor: Actor, { params }: InputOf<"readCode">): { path: string } {
+  return { path: codePathOf(requireOwnJob(cluster, actor, params.id)) };
+}
+
+export interface OutputsPlace {
+  attempt: number;
+  state: LogState;
+  /** By rank; null where nothing has been stored. */
+  paths: (string | null)[];
+}
+
+export function listOutputs(cluster: Cluster, actor: Actor, { params, query }: InputOf<"listOutputs">): OutputsPlace {
+  const job = requireOwnJob(cluster, actor, params.id);
+  const attempt = requireAttempt(cluster, job, query.attempt);
+  if (!attempt) return { attempt: 0, state: job.finishedAtMs === null ? "pending" : "complete", paths: [] };
+  const paths = attempt.placements.map(({ outputs }, rank) =>
+    outputs === "complete" || outputs === "partial" ? rankPathOf("outputs", refOf(job.id, attempt), rank) : null,
+  );
+  return { attempt: attempt.number, state: viewAttempt(cluster, attempt).outputsState, paths };
+}
+
+export const readOutput = listOutputs;
+
+export function createTicket(
+  cluster: Cluster,
+  actor: Actor,
+  { body: { ref, use } }: InputOf<"createTicket">,
+): { path: string } {
+  const { job, rank } = requireRank(cluster, actor, ref);
+  return { path: use === "code" ? codePathOf(job) : rankPathOf(use === "log" ? "logs" : "outputs", ref, rank) };
+}
+
+function codePathOf({ id, owner, spec }: Job): string {
+  if (spec.code === undefined) throw new ApiError("not_found", `job ${id} has no snapshot`);
+  return snapshotPathOf(owner, spec.code);
+}

@@ -1,0 +1,73 @@
+import * as z from "zod";
+import { problem } from "../errors.ts";
+import { durationSeconds, jobId, name } from "../fields.ts";
+import { attemptView, jobState, jobView } from "../job.ts";
+import { jobSpec, priority } from "../job-spec.ts";
+import { BATCH_JOBS_MAX } from "../limits.ts";
+import { closedObject } from "../validate.ts";
+import { cursor, type Endpoint, limit, ofJob, onJob, READERS, SUBMITTERS } from "./common.ts";
+
+export const jobEndpoints = {
+  submitJob: {
+    route: "POST /v1/jobs",
+    summary: "Submit a job. A repeated key answers 200 with the job it made",
+    roles: SUBMITTERS,
+    body: jobSpec,
+    answer: jobView,
+    statuses: [201, 200],
+  },
+  submitJobs: {
+    route: "POST /v1/jobs/batch",
+    summary: "Submit many jobs. Each succeeds or fails by itself",
+    roles: SUBMITTERS,
+    body: closedObject({ jobs: z.array(z.unknown().describe("A JobSpec")).max(BATCH_JOBS_MAX) }),
+    answer: z.object({ results: z.array(z.union([z.object({ id: jobId }), z.object({ error: problem })])) }),
+  },
+  listJobs: {
+    route: "GET /v1/jobs",
+    summary: "List jobs, newest first. A page may be short; the list ends when `cursor` is null",
+    roles: READERS,
+    query: closedObject({
+      state: jobState.optional(),
+      queue: name.optional(),
+      owner: name.optional(),
+      jobSet: name.optional(),
+      standalone: z.stringbool().optional().describe("Only jobs in no job set"),
+      limit,
+      cursor,
+    }),
+    answer: z.object({ jobs: z.array(jobView), cursor: z.string().nullable() }),
+  },
+  getJob: { ...onJob, route: "GET /v1/jobs/{id}", summary: "Get a job", roles: READERS },
+  watchJob: {
+    route: "GET /v1/jobs/{id}/watch",
+    summary: "A socket that sends the job, and again whenever its state or attempt changes",
+    roles: READERS,
+    params: ofJob,
+    statuses: [101],
+  },
+  listAttempts: {
+    route: "GET /v1/jobs/{id}/attempts",
+    summary: "List a job's attempts, oldest first",
+    roles: READERS,
+    params: ofJob,
+    answer: z.object({ attempts: z.array(attemptView) }),
+  },
+  cancelJob: { ...onJob, route: "POST /v1/jobs/{id}/cancel", summary: "Cancel a job" },
+  holdJob: { ...onJob, route: "POST /v1/jobs/{id}/hold", summary: "Keep a waiting job from starting" },
+  releaseJob: { ...onJob, route: "POST /v1/jobs/{id}/release", summary: "Let a held job start" },
+  retryJob: { ...onJob, route: "POST /v1/jobs/{id}/retry", summary: "Queue a failed or cancelled job again" },
+  changeJob: {
+    ...onJob,
+    route: "PATCH /v1/jobs/{id}",
+    summary: "Change a waiting job's priority, or extend a job's time limit",
+    body: closedObject({ priority: priority.optional(), timeLimitSeconds: durationSeconds.optional() }),
+  },
+  forwardJob: {
+    route: "GET /v1/jobs/{id}/forward",
+    summary: "A socket that carries one TCP connection to a service's LABQ_PORT. Its owner only",
+    roles: SUBMITTERS,
+    params: ofJob,
+    statuses: [101],
+  },
+} as const satisfies Record<string, Endpoint>;

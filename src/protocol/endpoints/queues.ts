@@ -1,0 +1,102 @@
+import * as z from "zod";
+import { name, timestamp } from "../fields.ts";
+import { clusterSettings, eventPage, jobSetView, queueChange, queueView, stats, usageRow } from "../queue.ts";
+import { closedObject } from "../validate.ts";
+import {
+  ADMINS,
+  cursor,
+  type Endpoint,
+  limit,
+  nothing,
+  ofJobSet,
+  ofQueue,
+  onJobSet,
+  READERS,
+  wholeNumber,
+} from "./common.ts";
+
+export const queueEndpoints = {
+  listQueues: {
+    route: "GET /v1/queues",
+    summary: "List queues",
+    roles: READERS,
+    answer: z.object({ queues: z.array(queueView) }),
+  },
+  getQueue: {
+    route: "GET /v1/queues/{queue}",
+    summary: "Get a queue",
+    roles: READERS,
+    params: ofQueue,
+    answer: queueView,
+  },
+  putQueue: {
+    route: "PUT /v1/queues/{queue}",
+    summary: "Make or change a queue. With `If-None-Match: *`, one that exists is left as it is",
+    roles: ADMINS,
+    params: ofQueue,
+    body: queueChange,
+    answer: queueView,
+    statuses: [200, 201],
+  },
+  deleteQueue: {
+    route: "DELETE /v1/queues/{queue}",
+    summary: "Remove a queue whose jobs have all ended",
+    roles: ADMINS,
+    params: ofQueue,
+    answer: nothing,
+  },
+  listJobSets: {
+    route: "GET /v1/job-sets",
+    summary: "List job sets, newest first",
+    roles: READERS,
+    query: closedObject({ queue: name.optional(), name: name.optional(), limit, cursor }),
+    answer: z.object({ jobSets: z.array(jobSetView), cursor: z.string().nullable() }),
+  },
+  getJobSet: { ...onJobSet, route: "GET /v1/queues/{queue}/job-sets/{set}", summary: "Get a job set", roles: READERS },
+  listEvents: {
+    route: "GET /v1/queues/{queue}/job-sets/{set}/events",
+    summary: "One page of a job set's events, oldest first. As a socket, it sends such pages as they happen",
+    roles: READERS,
+    params: ofJobSet,
+    query: closedObject({ after: wholeNumber.default(0) }),
+    answer: eventPage,
+    statuses: [200, 101],
+  },
+  cancelJobSet: {
+    ...onJobSet,
+    route: "POST /v1/queues/{queue}/job-sets/{set}/cancel",
+    summary: "Cancel all of a job set that has not ended. A user's cancel reaches their own jobs",
+  },
+  retryJobSet: {
+    ...onJobSet,
+    route: "POST /v1/queues/{queue}/job-sets/{set}/retry",
+    summary: "Queue again a job set's jobs that ended in the given states",
+    body: closedObject({
+      states: z
+        .array(z.enum(["failed", "cancelled"]))
+        .min(1)
+        .max(2),
+    }),
+  },
+  getUsage: {
+    route: "GET /v1/usage",
+    summary: "Hours held by person and queue, counted from the start of the hour of `since`",
+    roles: READERS,
+    query: closedObject({ since: z.iso.datetime({ offset: true }) }),
+    answer: z.object({ since: timestamp, usage: z.array(usageRow) }),
+  },
+  getStats: { route: "GET /v1/stats", summary: "Counts for the whole cluster", roles: READERS, answer: stats },
+  getSettings: {
+    route: "GET /v1/settings",
+    summary: "Get the cluster's settings",
+    roles: READERS,
+    answer: clusterSettings,
+  },
+  changeSettings: {
+    route: "PATCH /v1/settings",
+    summary: "Change the cluster's settings",
+    roles: ADMINS,
+    body: closedObject(clusterSettings.partial().shape),
+    answer: clusterSettings,
+  },
+} as const satisfies Record<string, Endpoint>;

@@ -1,0 +1,56 @@
+import * as z from "zod";
+import { name } from "../fields.ts";
+import { attemptRef, randomId } from "../frames.ts";
+import { gpuView, workerView } from "../worker.ts";
+import { type Endpoint, nothing, onWorker, READERS } from "./common.ts";
+
+export const workerEndpoints = {
+  listWorkers: {
+    route: "GET /v1/workers",
+    summary: "List workers",
+    roles: READERS,
+    answer: z.object({ workers: z.array(workerView) }),
+  },
+  listGpus: {
+    route: "GET /v1/gpus",
+    summary: "List every card, with a fresh reading from each worker that answers in time",
+    roles: READERS,
+    answer: z.object({ gpus: z.array(gpuView) }),
+  },
+  drainWorker: { ...onWorker, route: "POST /v1/workers/{name}/drain", summary: "Give a worker no new jobs" },
+  resumeWorker: { ...onWorker, route: "POST /v1/workers/{name}/resume", summary: "End a drain or a quarantine" },
+  loseWorker: {
+    ...onWorker,
+    route: "POST /v1/workers/{name}/lost",
+    summary: "End an offline worker's attempts at once",
+  },
+  removeWorker: {
+    ...onWorker,
+    route: "DELETE /v1/workers/{name}",
+    summary: "Forget a worker that runs nothing, revoke its credential and free its name",
+    answer: nothing,
+  },
+
+  joinWorker: {
+    route: "POST /v1/agent/join",
+    summary: "Trade a join token for a worker's own credential",
+    roles: ["agent"],
+    body: z.object({ name, journalId: randomId }),
+    answer: z.object({ credential: z.string() }),
+  },
+  connectWorker: { route: "GET /v1/agent/socket", summary: "A worker's socket", roles: ["worker"], statuses: [101] },
+  createTicket: {
+    route: "POST /v1/agent/tickets",
+    summary: "Get a ticket for one attempt's code, log or outputs",
+    roles: ["worker"],
+    body: z.object({ ref: attemptRef, use: z.enum(["code", "log", "outputs"]) }),
+    answer: z.object({ ticket: z.string() }),
+  },
+  revealSecrets: {
+    route: "POST /v1/agent/secrets",
+    summary: "Get the secrets of an attempt that this worker is about to run",
+    roles: ["worker"],
+    body: z.object({ ref: attemptRef }),
+    answer: z.object({ secrets: z.record(z.string(), z.string()) }),
+  },
+} as const satisfies Record<string, Endpoint>;
