@@ -1,5 +1,5 @@
 // The cost of a placement is the GPU capacity that it is expected to waste, in thousandths of a card,
-// judged by the jobs that have arrived lately. docs/scheduling.md explains each term.
+// judged by the jobs that have arrived lately. docs/packing.md explains each term.
 import type { Card } from "../protocol/worker.ts";
 import { type Amounts, addToCount, type Fleet } from "./fleet.ts";
 import { isModelWanted, type Shape } from "./shape.ts";
@@ -7,6 +7,8 @@ import type { CardRoom, Room } from "./worker.ts";
 
 /** The chance, against that of all shares together, that a card's remainder finds no taker. */
 const NO_TAKER = 0.03;
+/** The share of demand assumed to need a whole machine, on top of that seen: such jobs are too rare to wait for. */
+const WHOLE_MACHINE_PRIOR = 0.1;
 /** Past this many arrivals all counts are halved, so that the statistics follow the lab's habits. */
 const ARRIVALS_REMEMBERED = 20_000;
 const SHARE_SIZES_MAX = 256;
@@ -18,6 +20,10 @@ export function milliGpusOf(shape: Shape, card: Card): number {
 /** Rounded down, so that shares which fit one card never count as more than one. */
 function milliOf(mebibytes: number, usableMiB: number): number {
   return Math.max(1, Math.floor((mebibytes * 1000) / usableMiB));
+}
+
+export function isWhole(room: Room): boolean {
+  return room.cards.every(({ isEmpty }) => isEmpty);
 }
 
 /** Statistics of the GPU jobs that have arrived, placed or not. */
@@ -52,7 +58,8 @@ export class Demand {
     for (const { card } of allowed) addToCount(this.#pressureByModel, card.model, milliGpus / capacity);
   }
 
-  costOf(shape: Shape, room: Room, cards: CardRoom[], fleet: Fleet): number {
+  /** `wholeMachines` counts the machines with no card in use that are at least as large as this one. */
+  costOf(shape: Shape, room: Room, cards: CardRoom[], fleet: Fleet, wholeMachines: number): number {
     if (this.#total.milliGpus === 0) return 0;
     let free = 0;
     for (const each of room.cards) free += freeMilliOf(each);
@@ -71,7 +78,7 @@ export class Demand {
       room.memoryMiB - shape.memoryMiB,
     );
     cost += strandedAfter - this.#stranded(free, room.milliCpus, room.memoryMiB);
-    return Math.round(cost + this.#breakingCostOf(shape, room));
+    return Math.round(cost + this.#breakingCostOf(shape, room, wholeMachines));
   }
 
   /** How much more of the card is expected to go unused for the share being put on it. */
@@ -90,11 +97,15 @@ export class Demand {
     return Math.max(0, forCpus, forMemory);
   }
 
-  /** Taking part of an untouched machine denies it to the jobs that need all of it. */
-  #breakingCostOf(shape: Shape, room: Room): number {
+  /**
+   * Taking part of a whole machine denies it to the jobs that need all of it. That matters only as such machines
+   * run out: a flat charge would outweigh the other terms while there are still hundreds.
+   */
+  #breakingCostOf(shape: Shape, room: Room, wholeMachines: number): number {
     const count = room.cards.length;
-    if (shape.gpus === 0 || shape.gpus >= count || !room.cards.every(({ isEmpty }) => isEmpty)) return 0;
-    return (count * 1000 * (this.#milliGpusByCount.get(count) ?? 0)) / this.#total.milliGpus;
+    if (count < 2 || shape.gpus >= count || !isWhole(room)) return 0;
+    const wanted = WHOLE_MACHINE_PRIOR + (this.#milliGpusByCount.get(count) ?? 0) / this.#total.milliGpus;
+    return (count * 1000 * wanted) / wholeMachines;
   }
 
   /** Expected waste on a card, by the thousandths of it that are free. */

@@ -2,7 +2,7 @@
 import { freeCardsFor, memoryNeededMiB } from "./fit.ts";
 import type { Fleet } from "./fleet.ts";
 import { type Job, programOf } from "./job.ts";
-import { type Demand, milliGpusOf } from "./packing.ts";
+import { type Demand, isWhole, milliGpusOf } from "./packing.ts";
 import { isSuspectFor } from "./quarantine.ts";
 import { pickTeam } from "./servers.ts";
 import type { Shape } from "./shape.ts";
@@ -24,6 +24,7 @@ export function listOptions(
   fitting: Worker[],
   job?: Job,
 ): Option[] {
+  const wholeMachines = countWholeMachines(fitting);
   return fitting.map((worker) => {
     const cards = chooseCards(shape, worker, demand);
     const spendsGpuMachine = shape.gpus === 0 && worker.room.cards.length > 0;
@@ -32,7 +33,7 @@ export function listOptions(
       cards,
       model: cards[0]?.card.model,
       reluctance: (job ? reluctanceOf(job, worker) : 0) + (spendsGpuMachine ? 1 : 0),
-      cost: demand.costOf(shape, worker.room, cards, fleet),
+      cost: demand.costOf(shape, worker.room, cards, fleet, wholeMachines[worker.room.cards.length] ?? 0),
     };
   });
 }
@@ -51,6 +52,16 @@ export function seatOf(shape: Shape, { worker, cards }: Option): Seat {
     milliGpus: cards.reduce((sum, { card }) => sum + milliGpusOf(shape, card), 0),
     memoryMiB: memoryNeededMiB(shape, cards[0]?.card),
   };
+}
+
+/** By number of cards: how many of the workers have at least that many, and none in use. */
+function countWholeMachines(workers: Worker[]): number[] {
+  const counts: number[] = [];
+  for (const { room } of workers) {
+    if (!isWhole(room)) continue;
+    for (let cards = 0; cards <= room.cards.length; cards++) counts[cards] = (counts[cards] ?? 0) + 1;
+  }
+  return counts;
 }
 
 /** Ties go to the smaller machine and the smaller card, then in a fixed order, which packs. */
