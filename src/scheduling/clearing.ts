@@ -8,20 +8,28 @@ import { type Hold, roomOf, type Worker } from "./worker.ts";
  */
 export function holdsToClear(shape: Shape, worker: Worker, candidates: Hold[], gone: Hold[] = []): Hold[] | null {
   const staying = new Set(worker.holds.values());
-  const fits = () => findShortage(shape, roomOf(worker.record, staying)) === null;
-  for (const hold of gone) staying.delete(hold);
+  // Working out a room is the dearest step of a pass, and counting cards rules out most rooms first.
+  let cardsFreeAtMost = worker.room.cards.filter(({ isEmpty }) => isEmpty).length;
+  const fits = () =>
+    (shape.vramMiB > 0 || cardsFreeAtMost >= shape.gpus) &&
+    findShortage(shape, roomOf(worker.record, staying)) === null;
+  const remove = (hold: Hold) => {
+    if (staying.delete(hold)) cardsFreeAtMost += hold.seat.cardIds.length;
+  };
+  for (const hold of gone) remove(hold);
 
   const cleared: Hold[] = [];
   while (!fits()) {
     const hold = candidates[cleared.length];
     if (!hold) return null;
-    staying.delete(hold);
+    remove(hold);
     cleared.push(hold);
   }
   // The last one made it fit, so it is needed. An earlier one may have freed only what was not short.
   for (const hold of cleared.slice(0, -1).reverse()) {
     staying.add(hold);
-    if (!fits()) staying.delete(hold);
+    cardsFreeAtMost -= hold.seat.cardIds.length;
+    if (!fits()) remove(hold);
   }
   return cleared.filter((hold) => !staying.has(hold));
 }
