@@ -1,0 +1,109 @@
+// The production pass, driven as src/durable drives it, but with maps for storage and workers that accept at once.
+import { parseJobSpec } from "../../src/protocol/job-spec.ts";
+import { Backlog, type Entry, entryOf, groupKeyOf } from "../../src/scheduling/backlog.ts";
+import { charge, dominantShare, type QueuePolicy } from "../../src/scheduling/fair-share.ts";
+import { amountsOf, type Fleet } from "../../src/scheduling/fleet.ts";
+import { type Job, NO_JOB_SET } from "../../src/scheduling/job.ts";
+import type { Lab, Promised } from "../../src/scheduling/lab.ts";
+import { createJob } from "../../src/scheduling/lifecycle.ts";
+import { Demand } from "../../src/scheduling/packing.ts";
+import { type Placing, runPass } from "../../src/scheduling/pass.ts";
+import { fleetOf } from "./machines.ts";
+import type { TraceJob } from "./philly.ts";
+import { type Cluster, layoutOf, type Policy } from "./replay.ts";
+
+/** The trace gives only GPUs, so nothing else is asked for. */
+const BASE_SPEC = parseJobSpec({ command: "true", cpus: 0 });
+const SHORTEST_LIMIT_SECONDS = 900;
+
+/** People pick round limits. Doubling from a quarter of an hour also keeps like jobs in one line, as in a real lab. */
+export function timeLimitSecondsOf({ durationMs }: TraceJob, factor: number): number {
+  const doublings = Math.ceil(Math.log2((factor * durationMs) / 1000 / SHORTEST_LIMIT_SECONDS));
+  return SHORTEST_LIMIT_SECONDS * 2 ** Math.max(0, doublings);
+}
+
+export class LabqPolicy implements Policy, Lab {
+  readonly fleet: Fleet;
+  readonly backlog = new Backlog((key, limit) => this.#linesByKey.get(key)?.slice(0, limit) ?? []);
+  readonly demand = new Demand();
+  readonly promises = new Map<number, Promised>();
+  readonly usageHalfLifeMs = 24 * 3_600_000;
+
+  readonly #cluster: Cluster;
+  readonly #timeLimitFactor: number | undefined;
+  readonly #jobs = new Map<number, { job: Job; traced: TraceJob }>();
+  /** All jobs have one priority and tier, so each line is in order of arrival. */
+  readonly #linesByKey = new Map<string, Entry[]>();
+  readonly #policiesByQueue = new Map<string, QueuePolicy>();
+
+  /** Without a factor, no job has a time limit. */
+  constructor(cluster: Cluster, timeLimitFactor?: number) {
+    const machine = { milliCpus: 1000, memoryMiB: 1024, gpus: cluster.gpusPerNode, model: "any" };
+    this.fleet = fleetOf(Array.from({ length: cluster.nodes }, () => machine));
+    this.#cluster = cluster;
+    this.#timeLimitFactor = timeLimitFactor;
+  }
+
+  submit(traced: TraceJob, nowMs: number): void {
+    const { id, queue } = traced;
+    const spec = { ...BASE_SPEC, ...layoutOf(traced, this.#cluster) };
+    const timeLimitSeconds = this.#timeLimitFactor ? timeLimitSecondsOf(traced, this.#timeLimitFactor) : null;
+    const job = createJob(
+      { id, owner: queue, queue, jobSetId: NO_JOB_SET, spec, timeLimitSeconds, unmetDependencies: 0 },
+      nowMs,
+    );
+    const key = groupKeyOf(job);
+    const line = this.#linesByKey.get(key) ?? [];
+    line.push(entryOf(job));
+    this.#linesByKey.set(key, line);
+    this.#jobs.set(id, { job, traced });
+    this.demand.observe(this.backlog.add(key, job).shape, this.fleet);
+  }
+
+  finish({ id, queue, durationMs }: TraceJob, nowMs: number): void {
+    const claim = this.fleet.claims.get(id);
+    if (!claim) throw new Error(`job ${id} ended without having started`);
+    const policy = this.policyOf(queue);
+    const share = dominantShare(amountsOf(claim), this.fleet.capacity);
+    policy.recentUsage = charge(policy.recentUsage, { share, durationMs }, this.usageHalfLifeMs, nowMs);
+    this.fleet.setClaim(id, null);
+    this.#jobs.delete(id);
+  }
+
+  start(nowMs: number): TraceJob[] {
+    const started: TraceJob[] = [];
+    for (let plan = runPass(this, nowMs); plan; plan = runPass(this, nowMs)) {
+      for (const placing of plan.placings) started.push(this.#accept(placing));
+    }
+    return started;
+  }
+
+  policyOf(queue: string): QueuePolicy {
+    let policy = this.#policiesByQueue.get(queue);
+    if (!policy) {
+      policy = { settings: { weight: 1, maxGpus: null }, recentUsage: { seconds: 0, atMs: 0 } };
+      this.#policiesByQueue.set(queue, policy);
+    }
+    return policy;
+  }
+
+  getJob(id: number): Job {
+    return this.#find(id).job;
+  }
+
+  #accept({ group, entry }: Placing): TraceJob {
+    const first = this.#linesByKey.get(group.key)?.shift();
+    const claim = this.fleet.claims.get(entry.id);
+    if (first?.id !== entry.id || !claim) throw new Error(`job ${entry.id} was placed out of turn or without seats`);
+    this.backlog.remove(group.key, entry.id);
+    this.promises.delete(entry.id);
+    this.fleet.setClaim(entry.id, { ...claim, stage: "running" });
+    return this.#find(entry.id).traced;
+  }
+
+  #find(id: number): { job: Job; traced: TraceJob } {
+    const found = this.#jobs.get(id);
+    if (!found) throw new Error(`job ${id} is neither waiting nor running`);
+    return found;
+  }
+}
