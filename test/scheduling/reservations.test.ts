@@ -48,6 +48,7 @@ test.for([{ gpus: 4 }, { gpus: 4, nodes: 2 }])(
     const lab = new VirtualLab();
     for (const name of ["a", "b", "c"]) lab.addWorker(name, { gpus: 4 });
     lab.submit({ gpus: 1, queue: "big" });
+    lab.pass(3 * 3600);
     for (const queue of ["x", "y", "z"])
       lab.submitMany(150, (index) => ({ command: `sleep ${20 + (index % 7) * 10}`, gpus: 1, queue }));
     const large = lab.submit({ ...needs, queue: "big" });
