@@ -1,4 +1,5 @@
 // Puts an agent together, and runs it.
+
 import fs from "node:fs";
 import os from "node:os";
 import { plural } from "../src/protocol/format.ts";
@@ -9,16 +10,18 @@ import { DiskGauge } from "./disk.ts";
 import { messageOf } from "./files.ts";
 import { GpuMonitor } from "./gpus/monitor.ts";
 import { join } from "./join.ts";
+import { prepareForAccounts } from "./launch/account.ts";
 import { Link } from "./link.ts";
 import { serveLog } from "./logs/server.ts";
 import { type Declared, describeMachine } from "./machine.ts";
+import { Needs } from "./needs.ts";
 import { createClient } from "./network.ts";
-import { PortFinder } from "./ports.ts";
 import { BOOT_ID, sinceBootMs } from "./process/identity.ts";
 import { Runner, type RunnerOptions } from "./runner.ts";
 import { Session } from "./session.ts";
 import { SetupError } from "./setup-error.ts";
 import { type Identity, StateDir } from "./state-dir.ts";
+import { serveTunnel } from "./tunnel.ts";
 
 const CONDITION_INTERVAL_MS = 5000;
 
@@ -52,17 +55,23 @@ export function defaultWorkerName(): string {
   );
 }
 
+/** Takes the state folder, and joins the cluster unless it has already. */
+export async function enrol(options: AgentOptions): Promise<{ state: StateDir; identity: Required<Identity> }> {
+  const state = new StateDir(options.stateDir);
+  await prepareForAccounts(state, options.runAs, options.note);
+  return { state, identity: await joined(state, state.open(options.name, defaultWorkerName()), options) };
+}
+
 export async function startAgent(options: AgentOptions): Promise<Agent> {
   const inventory = validate(inventorySchema, describeMachine(options));
   if (options.sharedDir !== undefined && !fs.statSync(options.sharedDir, { throwIfNoEntry: false })?.isDirectory()) {
     throw new SetupError(`--shared-dir: ${options.sharedDir} is not a folder; is it mounted?`);
   }
   const note = withoutRepeats(options.note);
-  const state = new StateDir(options.stateDir);
-  const identity = await joined(state, state.open(options.name, defaultWorkerName()), options);
+  const { state, identity } = await enrol(options);
   const client = createClient(options.url ?? identity.url, identity.credential);
   const disk = new DiskGauge(state.path, options.minFreeDiskMiB);
-  const ports = new PortFinder();
+  const needs = new Needs(() => session.reportCondition());
   const ready = Promise.withResolvers<void>();
   const gpus = new GpuMonitor(options.cards, () => session.reportCondition(), note);
 
@@ -70,7 +79,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     nowMs: sinceBootMs,
     defer: setImmediate,
     identity: () => ({ journalId: identity.journalId, bootId: BOOT_ID, version: VERSION, inventory }),
-    condition: () => ({ declining: disk.complaint(), ...gpus.condition() }),
+    condition: () => ({ declining: disk.complaint() ?? needs.complaint(), lacks: needs.lacks(), ...gpus.condition() }),
     readings: () => gpus.readings(),
     attempts: () =>
       [...runner.attempts.values()].map(({ ref, hasExited, execution }) => ({
@@ -79,10 +88,10 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
         leaseSeconds: execution.entry.order.leaseSeconds,
       })),
     has: (ref) => runner.find(ref) !== undefined,
-    findMasterPort: (then) =>
-      void ports
-        .find(runner.running().flatMap(({ execution }) => execution.entry.order.gang?.masterPort ?? []))
-        .then(then),
+    findMasterPort: (then) => void runner.findPort().then(then),
+    checkNeeds: (asked, then) => void needs.check(asked).then(then),
+    extend: (ref, seconds) => runner.find(ref)?.execution.extend(seconds),
+    serveTunnel: (ref, ticket) => void serveTunnel(client, ticket, runner.find(ref)).catch(() => {}),
     start: (order, contactMs) => runner.start(order, contactMs),
     stop: (ref) => runner.find(ref)?.execution.stop(),
     renewLeases: (contactMs) => runner.renewLeases(contactMs),

@@ -1,16 +1,18 @@
-// One attempt's course on this worker: run it, report it, store its log, and forget it.
+// One attempt's course on this worker: run it, report it, store its log and outputs, and forget it.
+
 import fs from "node:fs";
 import path from "node:path";
 import { Backoff, sleep } from "../src/client/backoff.ts";
 import type { Client } from "../src/client/client.ts";
 import { hasStatus, RequestError } from "../src/client/errors.ts";
 import type { AttemptRef, Exit } from "../src/protocol/frames.ts";
-import type { Ending, Execution } from "./execution.ts";
+import type { Ending, Execution, Prepare } from "./execution.ts";
 import { messageOf } from "./files.ts";
 import type { GpuMonitor } from "./gpus/monitor.ts";
 import { GpuTenant } from "./gpus/tenant.ts";
 import { AttemptLog } from "./logs/attempt-log.ts";
 import { LogShipper } from "./logs/shipper.ts";
+import { OutputUploader } from "./outputs/uploader.ts";
 import type { Session } from "./session.ts";
 
 const TEND_LOG_MS = 5000;
@@ -29,6 +31,7 @@ export class Attempt {
   readonly execution: Execution;
   readonly log: AttemptLog;
   hasExited = false;
+  isSettled = false;
   readonly #services: Services;
   readonly #shipper: LogShipper;
   #shippedAtMs = performance.now();
@@ -42,33 +45,41 @@ export class Attempt {
     this.#shipper = new LogShipper(services.client, this.ref, this.log);
   }
 
-  /** Resolves once the scheduler has all that there is to have. `onExit` comes as soon as the processes are gone. */
-  async see(onExit: (ending: Ending) => void): Promise<void> {
-    const { ref } = this;
-    const { session, gpus } = this.#services;
-    const tenant = new GpuTenant(this.execution, (usage) => session.report({ type: "usage", ref, usage }));
+  /** Resolves once the scheduler has all that there is to have. `onSettled` comes when its folders are no longer needed. */
+  async see(prepare: Prepare, onSettled: (ending: Ending) => void): Promise<void> {
+    const { ref, execution } = this;
+    const { session, gpus, note } = this.#services;
+    const tenant = new GpuTenant(execution, (usage) => session.report({ type: "usage", ref, usage }));
     gpus.admit(tenant);
     const tender = setInterval(() => {
       this.#tending ??= this.#tendLog().finally(() => (this.#tending = undefined));
     }, TEND_LOG_MS);
 
-    const ending = await this.execution.run(() => session.report({ type: "started", ref }));
+    const ending = await execution.run(prepare, () => session.report({ type: "started", ref }));
     clearInterval(tender);
     // First, so that the scheduler hears of memory that has not come back before it hears that the cards are free.
     await gpus.release(tenant);
     const exit: Exit = { ...ending, usage: tenant.usage(), log: this.log.finishIfShort()?.toString("base64") };
     this.hasExited = true;
-    const reported = new Promise<void>((resolve) => session.report({ type: "exited", ref, exit }, resolve));
-    onExit(ending);
+    note(`job ${ref.jobId}: ${ending.failure?.message ?? `exited with code ${ending.exitCode}`}`);
+    await Promise.all([
+      this.#report({ type: "exited", ref, exit }),
+      exit.log === undefined && this.#storeLog(),
+      this.#storeOutputs(ending).then(() => {
+        this.isSettled = true;
+        onSettled(ending);
+      }),
+    ]);
 
-    if (exit.log === undefined && (await this.#storeLog())) {
-      await new Promise<void>((resolve) => session.report({ type: "logStored", ref }, resolve));
-    }
-    await reported;
     await this.#tending;
     // The entry goes first: without it, what is left is no attempt.
-    fs.rmSync(path.join(this.execution.dir, "entry.json"), { force: true });
-    await fs.promises.rm(this.execution.dir, { recursive: true, force: true, maxRetries: 3 });
+    fs.rmSync(path.join(execution.dir, "entry.json"), { force: true });
+    await fs.promises.rm(execution.dir, { recursive: true, force: true, maxRetries: 3 });
+  }
+
+  /** Resolves when it is acknowledged. */
+  #report(report: Parameters<Session["report"]>[0]): Promise<void> {
+    return new Promise((resolve) => this.#services.session.report(report, resolve));
   }
 
   async #tendLog(): Promise<void> {
@@ -78,28 +89,42 @@ export class Attempt {
       this.#shippedAtMs = performance.now();
       await this.#shipper.shipSegments();
     } catch (error) {
-      this.#noteTrouble(error);
+      this.#noteTrouble("log", error);
     }
   }
 
-  /** Tries until it is stored. False if the scheduler knows no such attempt, as after a database restore. */
-  async #storeLog(): Promise<boolean> {
+  #storeLog(): Promise<void> {
+    return this.#persist("log", async () => {
+      await this.log.finish();
+      await this.#tending;
+      await this.#shipper.shipWhole();
+      await this.#report({ type: "logStored", ref: this.ref });
+    });
+  }
+
+  async #storeOutputs({ neverRan }: Ending): Promise<void> {
+    if (neverRan || !this.execution.entry.order.outputs?.length) return;
+    await this.#persist("outputs", async () => {
+      const { isPartial } = await new OutputUploader(this.#services.client, this.execution).upload();
+      await this.#report({ type: "outputsStored", ref: this.ref, isPartial });
+    });
+  }
+
+  /** Tries until it works, or the scheduler knows no such attempt, as after a database restore. */
+  async #persist(what: string, store: () => Promise<void>): Promise<void> {
     const backoff = new Backoff(UPLOAD_BACKOFF_MS_MAX);
     for (;;) {
       try {
-        await this.log.finish();
-        await this.#tending;
-        await this.#shipper.shipWhole();
-        return true;
+        return await store();
       } catch (error) {
-        if (hasStatus(error, 404) && error.code === "not_found") return false;
-        this.#noteTrouble(error);
+        if (hasStatus(error, 404) && error.code === "not_found") return;
+        this.#noteTrouble(what, error);
         await sleep((error instanceof RequestError ? error.retryAfterMs : 0) + backoff.nextMs());
       }
     }
   }
 
-  #noteTrouble(error: unknown): void {
-    this.#services.note(`job ${this.ref.jobId}: cannot store its log yet: ${messageOf(error)}`);
+  #noteTrouble(what: string, error: unknown): void {
+    this.#services.note(`job ${this.ref.jobId}: cannot store its ${what} yet: ${messageOf(error)}`);
   }
 }

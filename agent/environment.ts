@@ -16,6 +16,7 @@ export interface Setting {
   /** From `labq agent --env`. */
   machineEnv: Record<string, string>;
   cards: Card[];
+  port: number | undefined;
 }
 
 /** What a job gets on top of what it inherits. Its own `env` overrides the defaults, and never the facts. */
@@ -31,6 +32,7 @@ export function jobEnvironment(order: Order, setting: Setting): Record<string, s
     LABQ_CHECKPOINT_DIR: setting.checkpointDir,
     LABQ_RUN: setting.run,
     ...(order.vramMiB !== null && { LABQ_VRAM_MIB: `${order.vramMiB}` }),
+    ...(setting.port && { LABQ_PORT: `${setting.port}` }),
     ...deviceVariables(order.gpus, setting.cards),
     ...(order.gang && gangVariables(order.gang)),
   };

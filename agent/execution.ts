@@ -1,18 +1,20 @@
 // One attempt's processes, from the journal entry to the moment when all of them are gone.
-import type { ChildProcess } from "node:child_process";
+
 import { once } from "node:events";
 import fs from "node:fs";
 import path from "node:path";
-import { sleep } from "../src/client/backoff.ts";
 import type { Reason } from "../src/protocol/fields.ts";
-import { formatDuration } from "../src/protocol/format.ts";
+import { formatDuration, formatMemory } from "../src/protocol/format.ts";
 import type { Exit, Order } from "../src/protocol/frames.ts";
 import { hasCode, messageOf, readRecord, removeIfEmpty, writeRecord } from "./files.ts";
+import { wasOutOfMemory } from "./process/cgroup.ts";
 import { BOOT_ID } from "./process/identity.ts";
-import { describeMissing, findProgram } from "./process/programs.ts";
-import { type Cause, Supervisor, type Trace } from "./process/supervisor.ts";
+import { MissingProgram } from "./process/programs.ts";
+import { type Cause, type Launch, Supervisor, type Trace } from "./process/supervisor.ts";
 
 const POLL_MS = 250;
+const OWN_POLL_MS = 1000;
+const DOUBTS_MAX = 8;
 
 /** The journal's record of an attempt. It is written before anything is spawned. */
 export interface Entry {
@@ -24,11 +26,13 @@ export interface Entry {
   run: string;
   script: string;
   cgroup: string | null;
+  /** Its own, or the one that it asked to run in. */
   workDir: string;
   checkpointDir: string;
 }
 
-export type Ending = Pick<Exit, "exitCode" | "failure">;
+export type Ending = Pick<Exit, "exitCode" | "failure" | "neverRan" | "isJobsFault">;
+export type Prepare = (stopped: AbortSignal) => Promise<Launch>;
 
 export function readEntry(dir: string): Entry | undefined {
   return readRecord<Entry>(path.join(dir, "entry.json"));
@@ -38,9 +42,10 @@ export class Execution {
   readonly entry: Entry;
   readonly dir: string;
   readonly #worker: string;
-  readonly #inherited: NodeJS.ProcessEnv;
+
   readonly #supervisor: Supervisor;
   #failure: Reason | undefined;
+  readonly #stopped = new AbortController();
   #isJournalled = true;
   #isStopping = false;
   #hasEnded = false;
@@ -49,15 +54,15 @@ export class Execution {
     this.entry = entry;
     this.dir = dir;
     this.#worker = worker;
-    this.#inherited = inherited;
+
     this.#supervisor = new Supervisor(entry.script, dir, inherited);
   }
 
   /** If this fails, as on a full disk, nothing has run and `run` reports it. */
-  journal(env: Record<string, string>, contactMs: number): void {
+  journal(contactMs: number): void {
     try {
       fs.mkdirSync(this.dir, { recursive: true, mode: 0o700 });
-      this.#supervisor.prepare({ ...this.entry, env }, contactMs);
+      this.#supervisor.writeTerms(this.entry, contactMs);
       writeRecord(path.join(this.dir, "entry.json"), this.entry);
     } catch (error) {
       this.#isJournalled = false;
@@ -65,20 +70,29 @@ export class Execution {
     }
   }
 
-  /** Starts the command unless it has been started, by this agent or an earlier one, and waits until nothing of it is left. */
-  async run(onStarted: () => void): Promise<Ending> {
+  /**
+   * Starts the command unless it has been started, by this agent or an earlier one, and waits until nothing of it is left.
+   * `prepare` may take long, and is told when the attempt has been stopped meanwhile.
+   */
+  async run(prepare: Prepare, onStarted: () => void): Promise<Ending> {
     try {
-      return await this.#run(onStarted);
+      return await this.#run(prepare, onStarted);
     } finally {
       this.#hasEnded = true;
       if (this.entry.cgroup) removeIfEmpty(this.entry.cgroup);
     }
   }
 
+  extend(timeLimitSeconds: number): void {
+    // If the disk refuses, the next reminder tries again.
+    if (!this.#hasEnded) withoutDisk(() => this.#supervisor.extend(timeLimitSeconds));
+  }
+
   /** `failure` is the agent's own reason; without one, the scheduler asked. */
   stop(failure?: Reason): void {
     if (this.#hasEnded || this.#isStopping || !this.#isJournalled || this.entry.bootId !== BOOT_ID) return;
     this.#isStopping = true;
+    this.#stopped.abort();
     if (failure) this.#remember(failure);
     // If the stopper could not run, the next reminder tries again.
     void this.#stopAndWait(failure ? "failure" : "requested").then((hasStopped) => (this.#isStopping = hasStopped));
@@ -94,9 +108,9 @@ export class Execution {
     return this.#supervisor.main();
   }
 
-  async #run(onStarted: () => void): Promise<Ending> {
+  async #run(prepare: Prepare, onStarted: () => void): Promise<Ending> {
     const supervisor = this.#supervisor;
-    if (!this.#isJournalled) return { exitCode: null, failure: this.#failure ?? null };
+    if (!this.#isJournalled) return { exitCode: null, failure: this.#failure ?? null, neverRan: true };
     if (this.entry.bootId !== BOOT_ID) {
       const trace = supervisor.trace();
       // A shutdown sends SIGTERM first, and what the job exits with then says nothing of its work.
@@ -106,13 +120,16 @@ export class Execution {
         : { exitCode: null, failure: { code: "worker_lost", message: `${this.#worker} rebooted` } };
     }
 
+    let exited: Promise<unknown> | undefined;
     if (supervisor.liveness() === "unclaimed" && !supervisor.trace().isDone) {
       try {
-        const child = await this.#spawn();
+        const { signal } = this.#stopped;
+        const child = supervisor.run(
+          await Promise.race([prepare(signal), once(signal, "abort").then(() => Promise.reject(signal.reason))]),
+        );
+        await once(child, "spawn");
+        exited = once(child, "exit");
         onStarted();
-        await once(child, "exit");
-        if (supervisor.liveness() === "unclaimed")
-          throw new Error("its supervisor could not write to the state folder");
       } catch (error) {
         return this.#endUnstarted(error);
       }
@@ -120,45 +137,48 @@ export class Execution {
       onStarted();
     }
 
-    await this.#outliveSupervisor();
+    await this.#outliveSupervisor(exited);
+    if (exited && supervisor.liveness() === "unclaimed")
+      return this.#endUnstarted(new Error("its supervisor could not write to the state folder"));
     return this.#endingOf(supervisor.trace());
-  }
-
-  async #spawn(): Promise<ChildProcess> {
-    const { order, workDir, checkpointDir, cgroup } = this.entry;
-    fs.mkdirSync(workDir, { recursive: true });
-    // Not in step with the agent: this one may be on a network mount that hangs.
-    await fs.promises.mkdir(checkpointDir, { recursive: true });
-    const argv = typeof order.command === "string" ? ["/bin/sh", "-c", order.command] : order.command;
-    const [program = ""] = argv;
-    if (!findProgram(program, order.env.PATH ?? this.#inherited.PATH, workDir)) {
-      throw new MissingProgram(describeMissing(program, workDir, this.#worker));
-    }
-    if (cgroup) fs.mkdirSync(cgroup, { recursive: true });
-    const child = this.#supervisor.run(argv);
-    await once(child, "spawn");
-    return child;
   }
 
   /** An earlier agent's supervisor may be about to claim it, so even a start that failed is stopped properly. */
   async #endUnstarted(error: unknown): Promise<Ending> {
-    const failure = this.#startFailure(error);
+    const failure = this.#stopped.signal.aborted
+      ? { code: "stopped", message: "stopped before it started" }
+      : this.#startFailure(error);
     this.#remember(failure);
     if (await this.#stopAndWait("failure")) this.#markDone();
-    return { exitCode: null, failure };
+    return {
+      exitCode: null,
+      failure,
+      neverRan: true,
+      isJobsFault: !(error instanceof MissingProgram || hasSystemCause(error)),
+    };
   }
 
-  async #outliveSupervisor(): Promise<void> {
+  /** `exited` is given for a supervisor that this agent started, whose end need not wait for a poll. */
+  async #outliveSupervisor(exited: Promise<unknown> | undefined): Promise<void> {
     const supervisor = this.#supervisor;
-    for (let claimingPolls = 0; !supervisor.trace().isDone; await sleep(POLL_MS)) {
-      const liveness = supervisor.liveness();
-      if (liveness === "alive" || (liveness === "claiming" && claimingPolls++ < 8)) continue;
-      // Its resources are not free while anything that the dead supervisor started lives.
+    let isOurs = exited !== undefined;
+    let wake = () => {};
+    void exited?.then(() => {
+      isOurs = false;
+      wake();
+    });
+    for (let doubts = 0; ; ) {
+      await new Promise<void>((resolve) => {
+        const timer = setTimeout(resolve, isOurs ? OWN_POLL_MS : POLL_MS);
+        wake = () => resolve(clearTimeout(timer));
+      });
       if (supervisor.trace().isDone) return;
-      if (!fs.existsSync(this.dir) || (await this.#stopAndWait("orphaned"))) {
-        this.#markDone();
-        return;
-      }
+      const liveness = supervisor.liveness();
+      if (liveness === "alive" || (liveness === "unclaimed" && isOurs)) continue;
+      // It may be writing its claim, or the last of the output. A process that escaped could hold that up for ever.
+      if ((liveness === "claiming" || supervisor.trace().isGone) && doubts++ < DOUBTS_MAX) continue;
+      // Its resources are not free while anything that a dead supervisor started lives.
+      if (!fs.existsSync(this.dir) || (await this.#stopAndWait("orphaned"))) return this.#markDone();
     }
   }
 
@@ -171,8 +191,19 @@ export class Execution {
     }
   }
 
-  #endingOf({ exitCode, causes }: Trace): Ending {
-    const { timeLimitSeconds, leaseSeconds } = this.entry.order;
+  #endingOf({ exitCode, causes, ...trace }: Trace): Ending {
+    const { order, cgroup } = this.entry;
+    const { leaseSeconds } = order;
+    const timeLimitSeconds = trace.timeLimitSeconds ?? order.timeLimitSeconds;
+    if (exitCode !== 0 && causes.length === 0 && cgroup && order.memoryMiB && wasOutOfMemory(cgroup)) {
+      return {
+        exitCode,
+        failure: {
+          code: "memory_exceeded",
+          message: `killed for going over its ${formatMemory(order.memoryMiB)} of memory`,
+        },
+      };
+    }
     const lost = (what: string) => ({ code: "worker_lost", message: `${this.#worker} ${what}` });
     const failures: Record<Cause, () => Reason> = {
       failure: () => this.#failure ?? readRecord<Reason>(path.join(this.dir, "failure.json")) ?? lost("stopped it"),
@@ -206,7 +237,10 @@ export class Execution {
   }
 }
 
-class MissingProgram extends Error {}
+/** A failed system call is the machine's doing. Anything else that keeps a job from starting is the job's. */
+function hasSystemCause(error: unknown): boolean {
+  return error instanceof Error && "syscall" in error && !hasCode(error, "E2BIG");
+}
 
 /** For notes to a later agent. This one knows without them, and must carry on when the disk is full. */
 function withoutDisk(write: () => void): void {

@@ -27,10 +27,18 @@ export function readRecord<T>(file: string): T | undefined {
   }
 }
 
-/** A reader sees the old record or the new, never a part. Only its owner may read it. */
-export function writeRecord(file: string, record: unknown, { flush = false } = {}): void {
-  fs.writeFileSync(`${file}.new`, JSON.stringify(record), { mode: 0o600, flush });
+/** A reader sees the old text or the new, never a part. Only its owner may read it. */
+export function writeWhole(file: string, text: string, { flush = false } = {}): void {
+  fs.writeFileSync(`${file}.new`, text, { mode: 0o600, flush });
   fs.renameSync(`${file}.new`, file);
+}
+
+export function writeRecord(file: string, record: unknown, options?: { flush: boolean }): void {
+  writeWhole(file, JSON.stringify(record), options);
+}
+
+export function isInside(dir: string, file: string): boolean {
+  return `${file}/`.startsWith(dir.endsWith("/") ? dir : `${dir}/`);
 }
 
 export function removeIfEmpty(dir: string): boolean {
@@ -44,4 +52,10 @@ export function removeIfEmpty(dir: string): boolean {
 
 export function sizeOf(file: string): number {
   return fs.statSync(file, { throwIfNoEntry: false })?.size ?? 0;
+}
+
+export async function readAt(file: string, offset: number, lengthMax: number): Promise<Buffer> {
+  await using handle = await fs.promises.open(file);
+  const { buffer, bytesRead } = await handle.read(Buffer.allocUnsafe(lengthMax), 0, lengthMax, offset);
+  return buffer.subarray(0, bytesRead);
 }

@@ -2,7 +2,8 @@ import fs from "node:fs";
 import path from "node:path";
 import { MIB } from "../src/protocol/limits.ts";
 import type { Entry } from "./execution.ts";
-import { messageOf, removeIfEmpty } from "./files.ts";
+import { isInside, messageOf, removeIfEmpty } from "./files.ts";
+import { scratchDirOf } from "./launch/launcher.ts";
 import type { StateDir } from "./state-dir.ts";
 
 const SWEEP_DELAY_MS = 1000;
@@ -28,7 +29,9 @@ export class Janitor {
   }
 
   tidyAfter({ workDir, checkpointDir, order }: Entry, hasSucceeded: boolean): void {
-    let hasLeftovers = !removeIfEmpty(workDir);
+    if (order.image !== undefined)
+      fs.rm(scratchDirOf(this.#state, order.ref), { recursive: true, force: true }, () => {});
+    let hasLeftovers = order.workdir === undefined && !removeIfEmpty(workDir);
     if (path.dirname(checkpointDir) !== this.#state.checkpoints) {
       // Another rank, or a later attempt elsewhere, may be about to write in a shared one.
       if (hasSucceeded && order.gang === null) fs.rmdir(checkpointDir, () => {});
@@ -81,7 +84,9 @@ export class Janitor {
   }
 
   #isInUse(dir: string): boolean {
-    return this.#inUse().some(({ workDir, checkpointDir }) => dir === workDir || dir === checkpointDir);
+    return this.#inUse().some(({ workDir, checkpointDir, order }) =>
+      [workDir, checkpointDir, scratchDirOf(this.#state, order.ref)].some((used) => isInside(dir, used)),
+    );
   }
 
   #isKept(dir: string): boolean {

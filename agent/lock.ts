@@ -9,18 +9,30 @@ import { SetupError } from "./setup-error.ts";
  * so two processes that both find a dead one's lock cannot both win.
  */
 export function lockFolder(dir: string): void {
-  const locks = fs.readdirSync(dir).filter((name) => /^lock\.\d+$/.test(name));
-  const last = Math.max(0, ...locks.map((name) => Number(name.slice("lock.".length))));
-  const fileOf = (number: number) => path.join(dir, `lock.${number}`);
-  const [bootId, holder = ""] = last > 0 ? fs.readlinkSync(fileOf(last)).split(" ") : [];
+  const { numbers, holderPid } = readLocks(dir);
   const refusal = (who: string) =>
     new SetupError(`another labq${who} is using ${dir}; stop it, or give this one its own --state`);
-  if (bootId === BOOT_ID && isRunning(holder)) throw refusal(` (pid ${Number.parseInt(holder, 10)})`);
+  // An upgraded agent is the same process, running new code.
+  if (holderPid === process.pid) return;
+  if (holderPid !== undefined) throw refusal(` (pid ${holderPid})`);
   try {
     // A link is made together with its text, so nobody reads a half-written lock.
-    fs.symlinkSync(`${BOOT_ID} ${statOf(process.pid)?.identity}`, fileOf(last + 1));
+    fs.symlinkSync(`${BOOT_ID} ${statOf(process.pid)?.identity}`, lockFile(dir, Math.max(0, ...numbers) + 1));
   } catch (error) {
     throw hasCode(error, "EEXIST") ? refusal("") : error;
   }
-  for (const name of locks) fs.rmSync(path.join(dir, name), { force: true });
+  for (const number of numbers) fs.rmSync(lockFile(dir, number), { force: true });
+}
+
+export function readLocks(dir: string): { numbers: number[]; holderPid: number | undefined } {
+  const numbers = fs
+    .readdirSync(dir)
+    .flatMap((name) => (/^lock\.\d+$/.test(name) ? Number(path.extname(name).slice(1)) : []));
+  const [bootId, holder = ""] =
+    numbers.length > 0 ? fs.readlinkSync(lockFile(dir, Math.max(...numbers))).split(" ") : [];
+  return { numbers, holderPid: bootId === BOOT_ID && isRunning(holder) ? Number.parseInt(holder, 10) : undefined };
+}
+
+function lockFile(dir: string, number: number): string {
+  return path.join(dir, `lock.${number}`);
 }

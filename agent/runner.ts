@@ -2,17 +2,18 @@ import fs from "node:fs";
 import path from "node:path";
 import { type AttemptRef, keyOf, type Order } from "../src/protocol/frames.ts";
 import { Attempt, type Services } from "./attempt.ts";
-import { inheritedEnvironment, jobEnvironment } from "./environment.ts";
+import { inheritedEnvironment } from "./environment.ts";
 import { type Ending, type Entry, Execution, readEntry } from "./execution.ts";
 import { messageOf } from "./files.ts";
 import { Janitor } from "./janitor.ts";
+import { Launcher, type LaunchOptions, readPort } from "./launch/launcher.ts";
+import { PortFinder } from "./ports.ts";
 import { findWritableCgroup } from "./process/cgroup.ts";
 import { BOOT_ID, sinceBootMs } from "./process/identity.ts";
 import { installSupervisor } from "./process/supervisor.ts";
 import type { Identity, StateDir } from "./state-dir.ts";
 
-export interface RunnerOptions {
-  env: Record<string, string>;
+export interface RunnerOptions extends LaunchOptions {
   sharedDir?: string;
   keepMiB: number;
   useCgroup: boolean;
@@ -27,6 +28,8 @@ export class Runner {
   readonly #services: Services;
   readonly #inherited = inheritedEnvironment(process.env);
   readonly #janitor: Janitor;
+  readonly #launcher: Launcher;
+  readonly #ports = new PortFinder();
   readonly #script: string;
   readonly #cgroup: string | undefined;
 
@@ -35,12 +38,13 @@ export class Runner {
     this.#identity = identity;
     this.#options = options;
     this.#services = services;
+    this.#launcher = new Launcher(state, identity.name, options, { ...services, findPort: () => this.findPort() });
     this.#script = installSupervisor(state.path);
     this.#cgroup = options.useCgroup ? findWritableCgroup() : undefined;
     this.#janitor = new Janitor(
       state,
       options.keepMiB,
-      () => this.running().map(({ execution }) => execution.entry),
+      () => [...this.attempts.values()].filter(({ isSettled }) => !isSettled).map(({ execution }) => execution.entry),
       services.note,
     );
   }
@@ -58,7 +62,7 @@ export class Runner {
 
   start(order: Order, contactMs: number): void {
     const key = keyOf(order.ref);
-    const { sharedDir, env: machineEnv } = this.#options;
+    const { sharedDir } = this.#options;
     // With the journal's id, since two ranks of a gang can share a machine.
     const run = `${key}-${this.#identity.journalId.slice(0, 6)}`;
     const entry: Entry = {
@@ -68,19 +72,14 @@ export class Runner {
       run,
       script: this.#script,
       cgroup: this.#cgroup ? path.join(this.#cgroup, `labq-${run}`) : null,
-      workDir: path.join(this.#state.work, key),
+      workDir: order.workdir ?? path.join(this.#state.work, key),
       checkpointDir: path.join(
         sharedDir ? path.join(sharedDir, "checkpoints") : this.#state.checkpoints,
         `${order.ref.jobId}`,
       ),
     };
-    const worker = this.#identity.name;
-    const execution = new Execution(entry, path.join(this.#state.attempts, key), worker, this.#inherited);
-    const { cards } = this.#services.gpus.condition();
-    execution.journal(
-      jobEnvironment(order, { worker, run, checkpointDir: entry.checkpointDir, machineEnv, cards }),
-      contactMs,
-    );
+    const execution = new Execution(entry, path.join(this.#state.attempts, key), this.#identity.name, this.#inherited);
+    execution.journal(contactMs);
     this.#services.note(`job ${order.ref.jobId}: attempt ${order.ref.attempt} starts, for ${order.owner}`);
     this.#see(execution);
   }
@@ -91,6 +90,16 @@ export class Runner {
 
   running(): Attempt[] {
     return [...this.attempts.values()].filter(({ hasExited }) => !hasExited);
+  }
+
+  /** One that is free, and not promised to a job that has yet to listen on it. */
+  findPort(): Promise<number | undefined> {
+    return this.#ports.find(
+      this.running().flatMap(({ execution }) => [
+        execution.entry.order.gang?.masterPort ?? 0,
+        readPort(execution.dir) ?? 0,
+      ]),
+    );
   }
 
   renewLeases(contactMs: number): void {
@@ -107,18 +116,23 @@ export class Runner {
     const attempt = new Attempt(execution, this.#services);
     const { ref } = attempt;
     this.attempts.set(keyOf(ref), attempt);
-    const onExit = (ending: Ending) => {
-      this.#services.note(`job ${ref.jobId}: ${ending.failure?.message ?? `exited with code ${ending.exitCode}`}`);
-      this.#janitor.tidyAfter(execution.entry, ending.exitCode === 0 && ending.failure === null);
+    const tidy = ({ exitCode, failure }: Ending) => {
+      try {
+        this.#janitor.tidyAfter(execution.entry, exitCode === 0 && failure === null);
+      } catch (error) {
+        this.#services.note(`job ${ref.jobId}: cannot tidy up: ${messageOf(error)}`);
+      }
     };
-    attempt.see(onExit).then(
-      () => this.attempts.delete(keyOf(ref)),
-      (error: unknown) => {
-        // Its processes may live on, so it must not be written off. A new agent picks it up from the journal.
-        if (!attempt.hasExited) throw error;
-        this.#services.note(`job ${ref.jobId}: cannot clear its files: ${messageOf(error)}`);
-        this.attempts.delete(keyOf(ref));
-      },
-    );
+    attempt
+      .see((stopped) => this.#launcher.prepare(execution, stopped), tidy)
+      .then(
+        () => this.attempts.delete(keyOf(ref)),
+        (error: unknown) => {
+          // Its processes may live on, so it must not be written off. A new agent picks it up from the journal.
+          if (!attempt.hasExited) throw error;
+          this.#services.note(`job ${ref.jobId}: cannot clear its files: ${messageOf(error)}`);
+          this.attempts.delete(keyOf(ref));
+        },
+      );
   }
 }

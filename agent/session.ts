@@ -1,4 +1,5 @@
 // The agent's side of the protocol. It touches no socket, file or clock of its own, so the simulation runs it as it is.
+
 import { dequal } from "dequal/lite";
 import type { Socket } from "../src/client/transport.ts";
 import {
@@ -8,14 +9,14 @@ import {
   encodeFrames,
   type FrameOf,
   keyOf,
-  type Order,
   PING,
   PING_INTERVAL_MS,
   PONG,
   type Report,
   type SchedulerFrame,
 } from "../src/protocol/frames.ts";
-import type { CardReading, Condition } from "../src/protocol/worker.ts";
+import type { Condition } from "../src/protocol/worker.ts";
+import type { Workplace } from "./workplace.ts";
 
 const RESEND_MS = 10_000;
 const PINGS_PER_LEASE = 5;
@@ -24,27 +25,6 @@ const OFFER_MEMORY_MS = 60_000;
 const ENDED_REMEMBERED_MAX = 10_000;
 /** Keeps a message of exits, each with its short log, under the scheduler's limit. */
 const FRAMES_PER_MESSAGE_MAX = 100;
-
-/** The machine, as the protocol sees it. */
-export interface Workplace {
-  /** A clock that never steps, and that runs on through suspend. */
-  nowMs(): number;
-  /** Runs the work soon, once the events of this moment have been seen. */
-  defer(work: () => void): void;
-  identity(): Pick<FrameOf<"hello">, "journalId" | "bootId" | "version" | "inventory">;
-  condition(): Condition;
-  readings(): CardReading[];
-  /** All that is in the journal. */
-  attempts(): { ref: AttemptRef; hasExited: boolean; leaseSeconds: number | null }[];
-  has(ref: AttemptRef): boolean;
-  findMasterPort(then: (port: number | undefined) => void): void;
-  /** Journals the attempt before it returns. Its lease counts from `contactMs`. */
-  start(order: Order, contactMs: number): void;
-  stop(ref: AttemptRef): void;
-  renewLeases(contactMs: number): void;
-  serveLog(ref: AttemptRef, ticket: string): void;
-  onWelcome(): void;
-}
 
 type Unnumbered<Each> = Each extends unknown ? Omit<Each, "seq"> : never;
 
@@ -200,7 +180,8 @@ export class Session {
       case "stop": {
         const failure = { code: "stopped", message: "stopped before it started" };
         if (this.#knows(frame.ref)) this.#workplace.stop(frame.ref);
-        else this.report({ type: "exited", ref: frame.ref, exit: { exitCode: null, failure, log: "" } });
+        else
+          this.report({ type: "exited", ref: frame.ref, exit: { exitCode: null, failure, log: "", neverRan: true } });
         break;
       }
       case "ack": {
@@ -216,12 +197,18 @@ export class Session {
       case "sample":
         this.#send({ type: "readings", requestId: frame.requestId, cards: this.#workplace.readings() });
         break;
+      case "extend":
+        this.#workplace.extend?.(frame.ref, frame.timeLimitSeconds);
+        break;
+      case "serveTunnel":
+        this.#workplace.serveTunnel?.(frame.ref, frame.ticket);
+        break;
       case "serveLog":
         this.#workplace.serveLog(frame.ref, frame.ticket);
     }
   }
 
-  #onOffer(line: Line, { nonce, needsMasterPort }: FrameOf<"offer">): void {
+  #onOffer(line: Line, { nonce, needsMasterPort, needs = [] }: FrameOf<"offer">): void {
     const decline = (message: string) => {
       this.report({ type: "decline", nonce, message });
       // The scheduler takes a decline for our condition, until we report another.
@@ -231,13 +218,20 @@ export class Session {
       if (!line.acceptedAtMs.has(nonce)) line.acceptedAtMs.set(nonce, this.#workplace.nowMs());
       this.#send({ type: "accept", nonce, masterPort });
     };
-    const { declining } = this.#condition();
-    if (declining !== null) decline(declining);
-    else if (!needsMasterPort) accept();
-    else
-      this.#workplace.findMasterPort(
-        (port) => this.#line === line && (port ? accept(port) : decline("it has no free port for a gang")),
-      );
+    const answer = (hasAll: boolean) => {
+      const { declining } = this.#condition();
+      if (this.#line !== line) return;
+      if (declining !== null) decline(declining);
+      // The condition now says what is lacking, which withdraws the offer and any like it.
+      else if (!hasAll) this.reportCondition();
+      else if (!needsMasterPort) accept();
+      else
+        this.#workplace.findMasterPort(
+          (port) => this.#line === line && (port ? accept(port) : decline("it has no free port for a gang")),
+        );
+    };
+    if (needs.length > 0 && this.#workplace.checkNeeds) this.#workplace.checkNeeds(needs, answer);
+    else answer(true);
   }
 
   #knows(ref: AttemptRef): boolean {

@@ -25,6 +25,7 @@ export class StateDir {
   readonly attempts: string;
   readonly work: string;
   readonly checkpoints: string;
+  readonly code: string;
 
   constructor(dir: string) {
     fs.mkdirSync(dir, { recursive: true, mode: 0o700 });
@@ -32,6 +33,7 @@ export class StateDir {
     this.attempts = path.join(this.path, "attempts");
     this.work = path.join(this.path, "work");
     this.checkpoints = path.join(this.path, "checkpoints");
+    this.code = path.join(this.path, "code");
   }
 
   /** Takes the folder for this process, or says why it cannot be had. `name` is needed only the first time. */
@@ -40,7 +42,10 @@ export class StateDir {
     const known = this.readIdentity();
     if (known) this.#checkOwnership(known, home, name);
     lockFolder(this.path);
-    for (const dir of [this.attempts, this.work, this.checkpoints]) fs.mkdirSync(dir, { recursive: true });
+    for (const dir of [this.attempts, this.code]) fs.mkdirSync(dir, { recursive: true, mode: 0o700 });
+    // A job that runs as another user passes through these two, and cannot list them.
+    for (const dir of [this.work, this.checkpoints]) fs.mkdirSync(dir, { recursive: true });
+    for (const dir of [this.work, this.checkpoints]) fs.chmodSync(dir, 0o711);
     // Until it has joined, a refused name can be changed.
     if (known && (known.credential !== undefined || (name ?? known.name) === known.name)) return known;
     return this.save({ format: FORMAT, name: name ?? defaultName, journalId: randomBytes(12).toString("hex"), home });

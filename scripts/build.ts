@@ -48,7 +48,7 @@ export async function build(): Promise<void> {
   });
   fs.mkdirSync(path.join(PUBLIC_DIR, "install"), { recursive: true });
   writeWheel(ROOT, PUBLIC_DIR);
-  writeTarball(ROOT, PUBLIC_DIR, Object.keys(metafile.outputs));
+  await writeTarball(ROOT, PUBLIC_DIR, Object.keys(metafile.outputs));
 }
 
 if (import.meta.main) await build();

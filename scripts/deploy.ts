@@ -1,4 +1,5 @@
 // `npm run deploy`: `wrangler deploy`, and the first time also the two secrets. Arguments go on to Wrangler.
+
 import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
@@ -6,6 +7,7 @@ import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
 import { parseArgs } from "node:util";
+import { installLines } from "../src/protocol/version.ts";
 
 const SECRETS = ["LABQ_ADMIN_TOKEN", "LABQ_SIGNING_KEY"];
 const R2_ADVICE = "labq keeps logs in R2, which must be enabled once, under R2 in the Cloudflare dashboard.";
@@ -83,6 +85,11 @@ ${made.LABQ_ADMIN_TOKEN ? "Keep this admin token: it is not shown again." : "The
 To add a machine, make a join token here, and run the agent there:
 
   npx labq token create "lab machines" --role agent
+  ${installLines(url).node}
   LABQ_URL=${url} LABQ_TOKEN=JOIN_TOKEN labq agent
+
+For Python and notebooks:
+
+  ${installLines(url).python}
 `);
 }

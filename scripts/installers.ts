@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import fs from "node:fs";
 import path from "node:path";
 import { zipSync } from "fflate";
-import * as tar from "tar";
+import { packArchive } from "../agent/archive.ts";
 import manifest from "../package.json" with { type: "json" };
 import { TARBALL_PATH, WHEEL_PATH } from "../src/protocol/version.ts";
 
@@ -39,24 +39,20 @@ export function writeWheel(root: string, publicDir: string): void {
 }
 
 /** All of labq but `labq dev`, whose workerd is fifty times the size of the rest. It has no dependencies. */
-export function writeTarball(root: string, publicDir: string, bundleFiles: string[]): void {
-  const stage = fs.mkdtempSync(path.join(root, "dist", "stage-"));
+export async function writeTarball(root: string, publicDir: string, bundleFiles: string[]): Promise<void> {
   const files = ["LICENSE", ...fs.globSync("bin/*.js", { cwd: root }), ...bundleFiles].sort();
-  for (const file of files) fs.cpSync(path.join(root, file), path.join(stage, file));
-  fs.writeFileSync(
-    path.join(stage, "package.json"),
-    JSON.stringify({ name, version, description, license, type, bin, engines }),
-  );
-  const options = {
-    cwd: stage,
-    prefix: "package",
-    gzip: true,
-    portable: true,
-    mtime: new Date("2000-01-02"),
-    sync: true,
-  } as const;
-  tar.create({ ...options, file: path.join(publicDir, TARBALL_PATH) }, ["package.json", ...files]);
-  fs.rmSync(stage, { recursive: true });
+  const archive = await packArchive([
+    {
+      path: "package/package.json",
+      read: () => Buffer.from(JSON.stringify({ name, version, description, license, type, bin, engines })),
+    },
+    ...files.map((file) => ({
+      path: `package/${file}`,
+      isExecutable: file === bin.labq,
+      read: () => fs.readFileSync(path.join(root, file)),
+    })),
+  ]);
+  fs.writeFileSync(path.join(publicDir, TARBALL_PATH), archive);
 }
 
 function headers(fields: Record<string, string>): Buffer {

@@ -1,10 +1,19 @@
 // Turns what a job writes (`output`) into its stored log (`log`), which only ever grows at its end.
+
 import { execFile } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
 import { formatMemory } from "../../src/protocol/format.ts";
-import { INLINE_LOG_BYTES_MAX, KIB, LOG_HEAD_BYTES, LOG_TAIL_BYTES, MIB } from "../../src/protocol/limits.ts";
-import { readRecord, sizeOf, writeRecord } from "../files.ts";
+import {
+  INLINE_LOG_BYTES_MAX,
+  KIB,
+  LOG_HEAD_BYTES,
+  LOG_TAIL_BYTES,
+  MIB,
+  SECRET_BYTES_MAX,
+} from "../../src/protocol/limits.ts";
+import { readAt, readRecord, sizeOf, writeRecord } from "../files.ts";
+import { Masker } from "./masker.ts";
 import { settle } from "./settle.ts";
 
 const READ_BYTES = 256 * KIB;
@@ -31,6 +40,7 @@ export class AttemptLog {
   /** The whole log, when it is short enough to ride in the exit frame. Then there is no file. */
   short: Buffer | undefined;
   readonly #output: string;
+  readonly #masker: Masker;
   readonly #progressFile: string;
   readonly #caps: Caps;
   #progress: Progress;
@@ -45,6 +55,7 @@ export class AttemptLog {
     this.#output = path.join(dir, "output");
     this.#progressFile = path.join(dir, "log.json");
     this.#caps = caps;
+    this.#masker = new Masker(this.#output, dir);
     const saved = readRecord<Progress>(this.#progressFile);
     // After a power cut the record can be ahead of the file.
     this.#progress = saved && saved.size <= sizeOf(this.file) ? saved : { outputOffset: 0, size: 0, isFinal: false };
@@ -61,11 +72,12 @@ export class AttemptLog {
   /** Takes in what the job has written since the last call. */
   catchUp(): Promise<void> {
     return this.#inTurn(async () => {
-      const outputBytes = sizeOf(this.#output);
-      if (this.isFinal || outputBytes === this.#seenBytes) return;
+      const writtenBytes = sizeOf(this.#output);
+      if (this.isFinal || writtenBytes === this.#seenBytes) return;
+      const outputBytes = await this.#masker.safeEnd(writtenBytes);
       await this.#commit(await this.#copy(this.#progress, outputBytes, this.#caps.headBytes, false));
       if (this.size >= this.#caps.headBytes) await this.#showLatestLine(outputBytes);
-      this.#seenBytes = outputBytes;
+      this.#seenBytes = writtenBytes;
       this.#reclaim(outputBytes);
     });
   }
@@ -73,7 +85,8 @@ export class AttemptLog {
   /** Call when no process can write any more. Needs no disk, so a short job's exit is never held up. */
   finishIfShort(): Buffer | undefined {
     if (sizeOf(this.#output) > INLINE_LOG_BYTES_MAX || this.#progress.size > INLINE_LOG_BYTES_MAX) return undefined;
-    this.short = sizeOf(this.#output) > 0 ? settle(fs.readFileSync(this.#output), true).settled : NOTHING;
+    this.short =
+      sizeOf(this.#output) > 0 ? settle(this.#masker.mask(fs.readFileSync(this.#output)), true).settled : NOTHING;
     this.unfinished = NOTHING;
     return this.short;
   }
@@ -95,17 +108,15 @@ export class AttemptLog {
 
   async read(offset: number, lengthMax: number): Promise<Buffer> {
     if (this.short) return this.short.subarray(offset, offset + lengthMax);
-    return offset < this.size
-      ? readAt(this.file, offset, Buffer.allocUnsafe(Math.min(lengthMax, this.size - offset)))
-      : NOTHING;
+    return offset < this.size ? readAt(this.file, offset, Math.min(lengthMax, this.size - offset)) : NOTHING;
   }
 
   /** Appends settled output to the log, until the output or the log reaches its bound. */
   async #copy(from: Progress, outputBytes: number, sizeMax: number, isEnd: boolean): Promise<Progress> {
     let { outputOffset, size } = from;
-    const buffer = Buffer.allocUnsafe(Math.min(READ_BYTES, Math.max(0, outputBytes - outputOffset)));
+
     for (let isLast = outputOffset >= outputBytes; !isLast && size < sizeMax; ) {
-      const bytes = await readAt(this.#output, outputOffset, buffer.subarray(0, outputBytes - outputOffset));
+      const bytes = await this.#masker.read(outputOffset, Math.min(READ_BYTES, outputBytes - outputOffset));
       isLast = bytes.length === 0 || outputOffset + bytes.length >= outputBytes;
       const { settled, unfinished } = settle(bytes, isEnd && isLast);
       size = await this.#writeAt(size, settled);
@@ -127,14 +138,14 @@ export class AttemptLog {
 
   async #skipToTail({ outputOffset, size }: Progress, outputBytes: number): Promise<Progress> {
     const cut = outputBytes - this.#caps.tailBytes;
-    const lineStart = cut + (await readAt(this.#output, cut, Buffer.allocUnsafe(4 * KIB))).indexOf("\n") + 1;
+    const lineStart = cut + (await this.#masker.read(cut, 4 * KIB)).indexOf("\n") + 1;
     const kept = `its first ${formatMemory(this.#caps.headBytes / MIB)} and last ${formatMemory(this.#caps.tailBytes / MIB)}`;
     const note = `\n[labq: ${lineStart - outputOffset} bytes of output were dropped here; a log keeps ${kept}]\n`;
     return { outputOffset: lineStart, size: await this.#writeAt(size, Buffer.from(note)), isFinal: false };
   }
 
   async #showLatestLine(outputBytes: number): Promise<void> {
-    const end = await readAt(this.#output, Math.max(0, outputBytes - KIB), Buffer.allocUnsafe(KIB));
+    const end = await this.#masker.read(Math.max(0, outputBytes - KIB), Math.min(KIB, outputBytes));
     const latest =
       end
         .toString()
@@ -150,7 +161,7 @@ export class AttemptLog {
     if (deadBytes - this.#reclaimedBytes < RECLAIM_STEP_BYTES) return;
     this.#reclaimedBytes = deadBytes;
     // Where there is no such tool or the file system cannot do it, the space comes back when the attempt ends.
-    execFile("fallocate", ["--punch-hole", "--length", `${deadBytes}`, this.#output], () => {});
+    execFile("fallocate", ["--punch-hole", "--length", `${deadBytes - 2 * SECRET_BYTES_MAX}`, this.#output], () => {});
   }
 
   /** At an offset rather than appended, which writes over whatever a crash left past the saved size. */
@@ -167,10 +178,4 @@ export class AttemptLog {
     this.#turn = result.catch(() => {});
     return result;
   }
-}
-
-async function readAt(file: string, offset: number, buffer: Buffer): Promise<Buffer> {
-  await using handle = await fs.promises.open(file);
-  const { bytesRead } = await handle.read(buffer, 0, buffer.length, offset);
-  return buffer.subarray(0, bytesRead);
 }

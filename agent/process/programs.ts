@@ -21,10 +21,15 @@ function isExecutable(file: string): boolean {
   }
 }
 
-export function describeMissing(program: string, cwd: string, worker: string): string {
-  const name = JSON.stringify(program.slice(0, 200));
-  if (program.includes("/") && fs.existsSync(path.resolve(cwd, program)))
-    return `${name} on ${worker} is not an executable file`;
-  const hint = /\s/.test(program) ? "; the whole line was taken as one name, so run it through sh -c" : "";
-  return `the program ${name} was not found on ${worker}${hint}`;
+export class MissingProgram extends Error {
+  constructor(program: string, cwd: string, worker: string) {
+    const name = JSON.stringify(program.slice(0, 200));
+    const isThere = program.includes("/") && fs.existsSync(path.resolve(cwd, program));
+    const hint = /\s/.test(program) ? "; the whole line was taken as one name, so run it through sh -c" : "";
+    super(
+      isThere
+        ? `${name} on ${worker} is not an executable file`
+        : `the program ${name} was not found on ${worker}${hint}`,
+    );
+  }
 }

@@ -6,10 +6,12 @@
 #
 # It tells what happened by making empty files in DIR, which works on a full disk too:
 #   cause.CAUSE   why it was stopped       by-itself   the command ended before any stop
-#   exit.CODE     the command's status     done        no process is left
+#   exit.CODE     the command's status     gone        no process is left
+#                                          done        and all their output is in DIR/output
 #
-# DIR/launch.sh sets run, cgroup, setsid, grace_cs and, where they apply, limit_cs and lease_cs, and defines
-# enter_job. Times are hundredths of a second since boot: that clock never steps, and counts suspend.
+# DIR/launch.sh sets run, cgroup, setsid, grace_cs and, where they apply, limit_cs and lease_cs. DIR/job.sh enters
+# the job's folder and environment. DIR/sweep.sh, if there is one, removes its container.
+# Times are hundredths of a second since boot: that clock never steps, and counts suspend.
 # shellcheck disable=SC2154,SC1091
 
 dir=$1 mode=$2
@@ -107,13 +109,23 @@ stop_members() {
 stop() {
   true >|"$dir/cause.$1"
   if true >"$dir/stopping"; then stop_members first; else stop_members; fi
+  sweep
 }
 
-# Sets cause if the time limit or the lease has run out. The agent renews the lease by renaming contact.TIME.
+# A container's processes are its engine's children and not ours.
+sweep() {
+  [ ! -e "$dir/sweep.sh" ] || . "$dir/sweep.sh"
+}
+
+# Sets cause if the time limit or the lease has run out. The agent renews the lease by renaming contact.TIME,
+# and extends the limit by making limit.TIME.
 check_deadlines() {
   clock
   for file in "$dir"/contact.[0-9]*; do
     [ "${file##*.}" -gt "$contact" ] && contact=${file##*.}
+  done
+  for file in "$dir"/limit.[0-9]*; do
+    [ "${file##*.}" -gt "$limit_cs" ] && limit_cs=${file##*.}
   done
   cause='' left=100
   if [ -n "$lease_cs" ]; then left=$((contact + lease_cs - now)) next=lease; fi
@@ -125,7 +137,7 @@ check_deadlines() {
 
 watch_deadlines() {
   trap '' TERM INT HUP
-  while [ -e "$dir/claim" ] && [ ! -e "$dir/done" ]; do
+  while [ -e "$dir/claim" ] && [ ! -e "$dir/gone" ]; do
     check_deadlines
     [ -z "$cause" ] || { stop "$cause"; return; }
     # Short naps, because sleep does not count the time that a machine is suspended.
@@ -134,13 +146,13 @@ watch_deadlines() {
 }
 
 run_command() (
-  exec >>"$dir/output" 2>&1
+  exec >&3 2>&3 3>&-
   if [ -n "$cgroup" ]; then echo 0 >|"$cgroup/cgroup.procs" || exit 126; fi
   identify
   echo "$self" >"$dir/main" || exit 126
   # Checked last: a stop that comes later finds this process, by the two steps above.
   [ ! -e "$dir/stopping" ] || exit 143
-  enter_job || exit 126
+  . "$dir/job.sh" || exit 126
   exec ${setsid:+"$setsid"} "$@"
 )
 
@@ -155,7 +167,7 @@ run() {
     began=$now
     check_deadlines
     [ -z "$cause" ] || stop "$cause"
-    watch_deadlines &
+    watch_deadlines 3>&- &
     watchdog=$!
   fi
 
@@ -175,7 +187,8 @@ run() {
     [ -z "$turn" ] || sleep 0.5
     stop_members "$turn"
   fi
-  true >"$dir/done"
+  sweep
+  true >"$dir/gone"
   # Its pid is ours to signal only until it has been waited for, which it can have been only after a stop.
   [ -z "$watchdog" ] || [ -e "$dir/cause.lease" ] || [ -e "$dir/cause.time_limit" ] || kill -KILL "$watchdog"
   exit 0
@@ -183,6 +196,10 @@ run() {
 
 members='' session_is_ours=''
 case $mode in
-run) run "$@" ;;
+run)
+  # Through a pipe, because a job that writes to /dev/stderr would otherwise open the file anew and empty it.
+  run "$@" 3>&1 >/dev/null | { trap '' TERM INT HUP; exec cat >>"$dir/output"; }
+  [ ! -e "$dir/gone" ] || true >"$dir/done"
+  ;;
 stop) stop "$1" ;;
 esac

@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import fs from "node:fs";
 import path from "node:path";
 import type { Order } from "../../src/protocol/frames.ts";
-import { readIfExists } from "../files.ts";
+import { readIfExists, writeWhole } from "../files.ts";
 import { isRunning } from "./identity.ts";
 import { findProgram } from "./programs.ts";
 import source from "./supervisor.sh" with { type: "text" };
@@ -18,19 +18,31 @@ export function installSupervisor(dir: string): string {
   return file;
 }
 
-export interface Launch {
+export interface Terms {
   order: Order;
   /** Marks the job's processes. */
   run: string;
   cgroup: string | null;
+}
+
+/** How to run the command, once all that it needs is in place. */
+export interface Launch {
+  argv: string[];
   workDir: string;
   env: Record<string, string>;
+  /** Makes the job another user's. It runs before any of the job's variables are set, since some load code. */
+  dropPrivileges?: string[];
+  /** Removes the job's container. */
+  sweep?: string[];
 }
 
 export type Cause = "requested" | "time_limit" | "lease" | "failure" | "orphaned";
 
 export interface Trace {
+  isGone: boolean;
   isDone: boolean;
+  /** If it has been extended. */
+  timeLimitSeconds: number | undefined;
   exitCode: number | null;
   /** Empty if the command ended by itself. */
   causes: string[];
@@ -48,9 +60,7 @@ export class Supervisor {
     this.#inherited = inherited;
   }
 
-  /** The job's variables go in a file, so that they neither show in `ps` nor act on the supervisor. */
-  prepare({ order, run, cgroup, workDir, env }: Launch, contactMs: number): void {
-    const centiseconds = (seconds: number | null) => (seconds === null ? "" : `${Math.ceil(seconds * 100)}`);
+  writeTerms({ order, run, cgroup }: Terms, contactMs: number): void {
     const settings = {
       run,
       cgroup: cgroup ?? "",
@@ -59,13 +69,39 @@ export class Supervisor {
       limit_cs: centiseconds(order.timeLimitSeconds),
       lease_cs: centiseconds(order.leaseSeconds),
     };
-    const launch = `${assignments(settings)}\nenter_job() { cd ${quote(workDir)} && export ${assignments(env)}; }\n`;
-    fs.writeFileSync(this.#file("launch.sh"), launch, { mode: 0o600 });
+    fs.writeFileSync(this.#file("launch.sh"), `${assignments(settings)}\n`);
     if (order.leaseSeconds !== null) fs.writeFileSync(this.#contactFileFor(contactMs), "");
   }
 
-  run(argv: string[]): ChildProcess {
-    return this.#spawn(["run", ...argv]);
+  /** The job's variables go in a file, so that they neither show in `ps` nor act on the supervisor. */
+  run({ argv, workDir, env, dropPrivileges, sweep }: Launch): ChildProcess {
+    const enter = `cd ${quote(workDir)} && export ${assignments(env)}\n`;
+    if (sweep)
+      writeWhole(
+        this.#file("sweep.sh"),
+        `for _ in 1 2 3 4 5 6; do ${sweep.map(quote).join(" ")} && break; sleep 5; done\n`,
+      );
+    if (!dropPrivileges) {
+      writeWhole(this.#file("job.sh"), enter);
+      return this.#spawn(["run", ...argv]);
+    }
+    // The job's user cannot open these files, so they are handed over open.
+    writeWhole(this.#file("enter.sh"), enter);
+    const handOver = `chmod a+w /proc/self/fd/1; export ${assignments({ LABQ_RUN: env.LABQ_RUN ?? "" })}; exec 3<${quote(this.#file("enter.sh"))}\n`;
+    writeWhole(this.#file("job.sh"), handOver);
+    return this.#spawn([
+      "run",
+      ...dropPrivileges,
+      "/bin/sh",
+      "-c",
+      'eval "$(cat <&3)" || exit 126; exec "$@" 3<&-',
+      "sh",
+      ...argv,
+    ]);
+  }
+
+  extend(timeLimitSeconds: number): void {
+    fs.writeFileSync(this.#file(`limit.${centiseconds(timeLimitSeconds)}`), "");
   }
 
   /** A process of its own, so that the stop goes on if the agent dies. */
@@ -100,7 +136,9 @@ export class Supervisor {
       names.filter((name) => name.startsWith(prefix)).map((name) => name.slice(prefix.length));
     const [exitCode] = suffixes("exit.");
     return {
+      isGone: names.includes("gone"),
       isDone: names.includes("done"),
+      timeLimitSeconds: Math.max(0, ...suffixes("limit.").map(Number)) / 100 || undefined,
       exitCode: exitCode === undefined ? null : Number(exitCode),
       causes: names.includes("by-itself") ? [] : suffixes("cause."),
     };
@@ -124,6 +162,10 @@ export class Supervisor {
   #file(name: string): string {
     return path.join(this.#dir, name);
   }
+}
+
+function centiseconds(seconds: number | null): string {
+  return seconds === null ? "" : `${Math.ceil(seconds * 100)}`;
 }
 
 function assignments(variables: Record<string, string>): string {

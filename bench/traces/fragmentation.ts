@@ -60,6 +60,7 @@ function shapeOfPod({ gpus, milliPerGpu, models, milliCpus, memoryMiB }: Pod): S
     memoryMiB,
     labels: [],
     pool: POOL,
+    needs: [],
     holdMsMax: null,
     isPreemptible: false,
   };

@@ -51,12 +51,7 @@ export class Client {
   }
 
   async call<Name extends EndpointName>(name: Name, ...[request]: Arguments<Name>): Promise<AnswerOf<Name>> {
-    const text = new TextDecoder().decode(await this.#request(name, (request ?? {}) as Parts));
-    try {
-      return JSON.parse(text) as AnswerOf<Name>;
-    } catch {
-      throw new RequestError(200, "not_labq", `${this.url} did not answer as labq does; check the URL`);
-    }
+    return this.#parse(await this.#request(name, (request ?? {}) as Parts)) as AnswerOf<Name>;
   }
 
   submit(spec: JobSpecInput): Promise<JobView> {
@@ -100,32 +95,73 @@ export class Client {
     if (refusal) throw await refusalOf(url, refusal);
   }
 
-  /** One try. A Blob is streamed, so a file's size does not matter. */
-  async upload(path: string, body: Blob): Promise<void> {
+  /** One try. A Blob is streamed, so a file's size does not matter. Resolves with the JSON answer. */
+  async upload(method: "PUT" | "POST", path: string, body: Blob): Promise<unknown> {
     const timeoutMs = Math.round(ANSWER_TIMEOUT_MS + body.size / UPLOAD_BYTES_PER_MS_MIN);
     // A request that might follow a redirect keeps a copy of its whole body.
-    await this.#fetch(path, { method: "PUT", body, headers: this.#headers(), redirect: "error" }, timeoutMs);
+    return this.#parse(
+      await this.#fetch(path, { method, body, headers: this.#headers(), redirect: "error" }, timeoutMs),
+    );
   }
 
-  async #request(name: EndpointName, parts: Parts): Promise<Uint8Array> {
+  /** One try, in constant memory. It may take any time, so long as bytes keep coming. */
+  async *download(path: string): AsyncGenerator<Uint8Array> {
+    const url = this.#urlOf(path);
+    const aborter = new AbortController();
+    const stall = () => setTimeout(() => aborter.abort(new Error("the download stalled")), ANSWER_TIMEOUT_MS);
+    let timer = stall();
+    try {
+      const response = await this.#options.transport.fetch(url, {
+        headers: this.#headers(),
+        redirect: "manual",
+        signal: aborter.signal,
+      });
+      if (!response.ok) throw await refusalOf(url, response);
+      for await (const chunk of response.body ?? []) {
+        clearTimeout(timer);
+        yield chunk;
+        timer = stall();
+      }
+    } catch (error) {
+      throw error instanceof RequestError ? error : unanswered(url, error);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  /** Repeats work that is safe to repeat, for as long as this client's patience lasts. */
+  async retrying<T>(work: () => Promise<T>, isRetried: (error: RequestError) => boolean = () => true): Promise<T> {
+    const backoff = new Backoff();
+    const deadlineMs = performance.now() + (this.#options.patienceMs ?? 15_000);
+    for (;;) {
+      try {
+        return await work();
+      } catch (error) {
+        if (!isTransient(error) || !isRetried(error)) throw error;
+        const delayMs = error.retryAfterMs + backoff.nextMs();
+        if (performance.now() + delayMs > deadlineMs) throw error;
+        await sleep(delayMs);
+      }
+    }
+  }
+
+  #parse(bytes: Uint8Array): unknown {
+    try {
+      return JSON.parse(new TextDecoder().decode(bytes));
+    } catch {
+      throw new RequestError(200, "not_labq", `${this.url} did not answer as labq does; check the URL`);
+    }
+  }
+
+  #request(name: EndpointName, parts: Parts): Promise<Uint8Array> {
     const init: RequestInit = {
       method: splitRoute(endpoints[name]).method,
       headers: { ...this.#headers(), "content-type": "application/json", ...parts.headers },
       body: JSON.stringify(parts.body),
       redirect: "manual",
     };
-    const backoff = new Backoff();
-    const deadlineMs = performance.now() + (this.#options.patienceMs ?? 15_000);
-    for (;;) {
-      try {
-        return await this.#fetch(pathOf(name, parts), init, ANSWER_TIMEOUT_MS);
-      } catch (error) {
-        if (!isTransient(error) || (NOT_IDEMPOTENT.includes(name) && error.status !== 429)) throw error;
-        const delayMs = error.retryAfterMs + backoff.nextMs();
-        if (performance.now() + delayMs > deadlineMs) throw error;
-        await sleep(delayMs);
-      }
-    }
+    const isRetried = ({ status }: RequestError) => status === 429 || !NOT_IDEMPOTENT.includes(name);
+    return this.retrying(() => this.#fetch(pathOf(name, parts), init, ANSWER_TIMEOUT_MS), isRetried);
   }
 
   async #fetch(path: string, init: RequestInit, timeoutMs: number): Promise<Uint8Array> {
@@ -157,7 +193,7 @@ function withKey(spec: JobSpecInput): JobSpecInput {
   return { ...spec, key: spec.key ?? crypto.randomUUID() };
 }
 
-function pathOf(name: EndpointName, { params = {}, query = {} }: Parts): string {
+export function pathOf(name: EndpointName, { params = {}, query = {} }: Parts): string {
   const path = splitRoute(endpoints[name]).path.replace(/\{(\w+)\}/g, (_, param: string) =>
     encodeURIComponent(`${params[param]}`),
   );

@@ -137,3 +137,8 @@ export function requireSpecSize(spec: JobSpec): JobSpec {
   }
   return spec;
 }
+
+/** Docker and Podman run images from a registry, and none of Apptainer's files or other sources. */
+export function needsApptainer(image: string): boolean {
+  return image.startsWith("/") || image.endsWith(".sif") || /^(?!docker:)[\w-]+:\/\//.test(image);
+}

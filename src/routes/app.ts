@@ -21,7 +21,7 @@ let openApiDocument: object | undefined;
 
 export const app = new Hono<AppEnv>();
 
-app.get("/healthz", (c) => c.json({ ok: true, version: VERSION }));
+app.get("/healthz", (c) => c.json({ ok: true, version: VERSION, time: new Date().toISOString() }));
 app.get("/openapi.json", (c) => {
   openApiDocument ??= buildOpenApiDocument();
   return c.json(openApiDocument);

@@ -27,6 +27,7 @@ export const handlers: { [Name in EndpointName]?: Handler<Name> } = {
     return c.json(await callScheduler(c, "submitJobs", { specs }, allHaveKeys));
   },
 
+  testSocket: (c) => openSchedulerSocket(c, "testSocket", {}),
   watchJob: (c, input) => openSchedulerSocket(c, "watchJob", input),
   readLog,
   streamLog,

@@ -1,5 +1,5 @@
 import type { Backend, Labels } from "../protocol/fields.ts";
-import { gpusOf, type JobSpec } from "../protocol/job-spec.ts";
+import { gpusOf, type JobSpec, needsApptainer } from "../protocol/job-spec.ts";
 import { MIB_PER_GB } from "../protocol/limits.ts";
 import type { NeedKind } from "../protocol/worker.ts";
 
@@ -47,12 +47,11 @@ export function poolOf(spec: JobSpec): string {
 
 function needsOf({ workdir, conda, image, requirePaths = [] }: JobSpec): string[] {
   const need = (kind: NeedKind, which: string | undefined) => (which === undefined ? [] : [`${kind}:${which}`]);
-  // Docker and Podman cannot run Apptainer's image files.
-  const isImageFile = image?.startsWith("/") || image?.endsWith(".sif");
+
   return [
     ...need("folder", workdir),
     ...need("conda", conda),
-    ...need("runtime", image && (isImageFile ? "apptainer" : "any")),
+    ...need("runtime", image && (needsApptainer(image) ? "apptainer" : "any")),
     ...[...requirePaths, ...(image?.startsWith("/") ? [image] : [])].sort().flatMap((path) => need("path", path)),
   ];
 }

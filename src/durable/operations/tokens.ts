@@ -4,9 +4,14 @@ import { ApiError } from "../../protocol/errors.ts";
 import { isoTime } from "../../protocol/format.ts";
 import { type Actor, revoke } from "../actor.ts";
 import type { Cluster } from "../cluster.ts";
+import type { Admission } from "../host.ts";
 
 export function getCaller(_: Cluster, { name, role }: Actor): AnswerOf<"getCaller"> {
   return { name, role: role === "worker" ? "agent" : role };
+}
+
+export function testSocket(cluster: Cluster, actor: Actor): Admission {
+  return { tags: [], greetings: [JSON.stringify(getCaller(cluster, actor))], isPartial: true };
 }
 
 /** Only the id is stored. The Worker signs it into the token. */

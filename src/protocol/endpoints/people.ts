@@ -20,8 +20,14 @@ export const peopleEndpoints = {
   getCaller: {
     route: "GET /v1/me",
     summary: "Whose token this is",
-    roles: [...READERS, "agent"],
+    roles: [...READERS, "agent", "worker"],
     answer: z.object({ name: z.string(), role }),
+  },
+  testSocket: {
+    route: "GET /v1/me/socket",
+    summary: "A socket that says whose token this is and closes, to test the way",
+    roles: [...READERS, "agent", "worker"],
+    statuses: [101],
   },
   createToken: {
     route: "POST /v1/tokens",

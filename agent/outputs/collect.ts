@@ -1,0 +1,96 @@
+// Finding and opening the files that a job asked to keep. The job made this folder, so nothing in it is trusted.
+import fs from "node:fs";
+import path from "node:path";
+import picomatch from "picomatch";
+import { OUTPUT_FILES_MAX } from "../../src/protocol/limits.ts";
+import { outputPath } from "../../src/protocol/outputs.ts";
+
+export interface Collection {
+  paths: string[];
+  notes: string[];
+  /** Something that was asked for is not in it. */
+  isPartial: boolean;
+}
+
+/** A glob that names a folder keeps all in it, and one that starts with `!` leaves things out. */
+export async function collectOutputs(dir: string, globs: string[]): Promise<Collection> {
+  const patterns = globs.map((glob) =>
+    glob
+      .replace(/^(!?)(\.\/)+/, "$1")
+      .replace(/\/+$/, "")
+      .replace(/^\.?$/, "**"),
+  );
+  const excluders = patterns.filter((pattern) => pattern.startsWith("!")).map((pattern) => matcherOf(pattern.slice(1)));
+  const paths = new Set<string>();
+  const notes = new Set<string>();
+  let isPartial = false;
+
+  for (const [index, pattern] of patterns.entries()) {
+    if (pattern.startsWith("!")) continue;
+    let hasMatched = false;
+    const isMatch = matcherOf(pattern);
+    for await (const [file, entry] of walk(dir, "", pruneBy(pattern))) {
+      if (!isMatch(file) || excluders.some((isExcluded) => isExcluded(file))) continue;
+      hasMatched = true;
+      if (!entry.isFile())
+        notes.add(
+          `${file.slice(0, 500)} is ${entry.isSymbolicLink() ? "a link" : "not a regular file"}, and was left out`,
+        );
+      else if (paths.has(file) || (paths.size < OUTPUT_FILES_MAX && outputPath.safeParse(file).success))
+        paths.add(file);
+      else isPartial = true;
+    }
+    if (!hasMatched) notes.add(`${globs[index]} matched nothing`);
+  }
+  const limits = isPartial
+    ? [`only ${OUTPUT_FILES_MAX} files are kept, with paths of up to 1,024 characters; pack the rest in an archive`]
+    : [];
+  return { paths: [...paths].sort(), notes: [...limits, ...notes], isPartial };
+}
+
+function matcherOf(pattern: string): (file: string) => boolean {
+  const isMatch = picomatch(pattern || "**", { dot: true, nonegate: true });
+  return (file) => file.split("/").some((_, depth, parts) => isMatch(parts.slice(0, depth + 1).join("/")));
+}
+
+/** Whether a folder can hold a match, so that `out/**` does not walk a data set beside it. */
+function pruneBy(pattern: string): (folder: string[]) => boolean {
+  if (/[{(][^})]*\//.test(pattern)) return () => true;
+  const parts = pattern.split("/");
+  const free = parts.findIndex((part) => part.includes("**"));
+  const fixed = parts
+    .slice(0, free < 0 ? undefined : free)
+    .map((part) => picomatch(part || "*", { dot: true, nonegate: true }));
+  return (folder) => folder.every((name, depth) => fixed[depth]?.(name) ?? true);
+}
+
+/** A link to a folder is an entry like any other, and is never entered. */
+async function* walk(
+  root: string,
+  folder: string,
+  mayHold: (folder: string[]) => boolean,
+): AsyncGenerator<[string, fs.Dirent]> {
+  for (const entry of await fs.promises.readdir(path.join(root, folder), { withFileTypes: true }).catch(() => [])) {
+    const file = path.join(folder, entry.name);
+    if (!entry.isDirectory()) yield [file, entry];
+    else if (mayHold(file.split("/"))) yield* walk(root, file, mayHold);
+  }
+}
+
+/**
+ * `uid` is the job's user, where that is not the agent's. The agent may then read more than the job could, and a
+ * path can be swapped for a link at any moment; so the open file itself is checked to be that user's own.
+ */
+export async function openOutput(
+  file: string,
+  uid: number | undefined,
+): Promise<{ handle: fs.promises.FileHandle; stat: fs.Stats }> {
+  const handle = await fs.promises.open(
+    file,
+    fs.constants.O_RDONLY | fs.constants.O_NOFOLLOW | fs.constants.O_NONBLOCK,
+  );
+  const stat = await handle.stat();
+  if (stat.isFile() && (uid === undefined || stat.uid === uid)) return { handle, stat };
+  await handle.close();
+  throw new Error("it is not a file of the job's own user");
+}

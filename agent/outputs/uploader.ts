@@ -1,0 +1,158 @@
+import { createHash } from "node:crypto";
+import fs from "node:fs";
+import path from "node:path";
+import type { Client } from "../../src/client/client.ts";
+import { hasStatus } from "../../src/client/errors.ts";
+import { TICKET_PATHS } from "../../src/protocol/endpoints.ts";
+import { MIB, OUTPUT_FILE_BYTES_MAX, OUTPUT_PART_BYTES } from "../../src/protocol/limits.ts";
+import { OUTPUT_NOTES_MAX, type OutputManifest } from "../../src/protocol/outputs.ts";
+import type { Execution } from "../execution.ts";
+import { messageOf, readIfExists, readRecord, writeRecord } from "../files.ts";
+import { readUid } from "../launch/launcher.ts";
+import { Pass } from "../pass.ts";
+import { type Collection, collectOutputs, openOutput } from "./collect.ts";
+
+/** Small files wait on round trips, so several go at once. Large ones go one at a time, which bounds the memory. */
+const LANES = 6;
+const SMALL_BYTES = MIB;
+
+type StoredFile = OutputManifest["files"][number];
+type Part = { partNumber: number; etag: string };
+
+/** The file cannot be had. Trying again would not help. */
+class Unreadable extends Error {}
+
+/** Uploads an attempt's outputs. `upload` is one try, and the next, by this agent or another, goes on where it stopped. */
+export class OutputUploader {
+  readonly #execution: Execution;
+  readonly #pass: Pass;
+  readonly #journalFile: string;
+  /** What has been stored, by file, upload or part. */
+  readonly #journal = new Map<string, unknown>();
+  #largeTurn: Promise<unknown> = Promise.resolve();
+
+  constructor(client: Client, execution: Execution) {
+    this.#execution = execution;
+    this.#pass = new Pass(client, execution.entry.order.ref, "outputs");
+    this.#journalFile = path.join(execution.dir, "uploads.jsonl");
+    // A line that a crash cut short has no closing bracket.
+    for (const line of readIfExists(this.#journalFile)?.match(/^\[.*\]$/gm) ?? [])
+      this.#journal.set(...(JSON.parse(line) as [string, unknown]));
+  }
+
+  async upload(): Promise<{ isPartial: boolean }> {
+    const { paths, notes, isPartial } = await this.#collect();
+    const files: StoredFile[] = [];
+    const failures: string[] = [];
+    const pending = paths.entries();
+    const lane = async () => {
+      for (const [index, file] of pending) {
+        try {
+          files.push(await this.#once(`file ${index}`, () => this.#uploadFile(index, file)));
+        } catch (error) {
+          if (!(error instanceof Unreadable)) throw error;
+          failures.push(`${file} was left out: ${error.message}`.slice(0, 2000));
+        }
+      }
+    };
+    // All lanes end before this try does, so that the next never runs beside them.
+    for (const result of await Promise.allSettled(Array.from({ length: LANES }, lane)))
+      if (result.status === "rejected") throw result.reason;
+
+    const manifest: OutputManifest = {
+      files: files.sort((a, b) => a.index - b.index),
+      notes: [...failures, ...notes].slice(0, OUTPUT_NOTES_MAX),
+    };
+    await this.#pass.send("PUT", TICKET_PATHS.outputManifest, new Blob([JSON.stringify(manifest)]));
+    return { isPartial: isPartial || failures.length > 0 };
+  }
+
+  /** Saved, because a file is stored under its place in this list. */
+  async #collect(): Promise<Collection> {
+    const { dir, entry } = this.#execution;
+    const file = path.join(dir, "outputs.json");
+    const collection = readRecord<Collection>(file) ?? (await collectOutputs(entry.workDir, entry.order.outputs ?? []));
+    writeRecord(file, collection);
+    return collection;
+  }
+
+  async #uploadFile(index: number, file: string): Promise<StoredFile> {
+    const { dir, entry } = this.#execution;
+    const opened = await openOutput(path.join(entry.workDir, file), readUid(dir)).catch(unreadable);
+    await using handle = opened.handle;
+    const { size: sizeBytes, mode } = opened.stat;
+    if (sizeBytes > OUTPUT_FILE_BYTES_MAX)
+      throw new Unreadable(`a file may have at most ${OUTPUT_FILE_BYTES_MAX} bytes`);
+    const send = () =>
+      sizeBytes > OUTPUT_PART_BYTES
+        ? this.#sendInParts(index, handle, sizeBytes)
+        : this.#sendWhole(index, handle, sizeBytes);
+    const sending = sizeBytes > SMALL_BYTES ? this.#largeTurn.then(send) : send();
+    if (sizeBytes > SMALL_BYTES) this.#largeTurn = sending.catch(() => {});
+    return { path: file, index, sizeBytes, sha256: await sending, isExecutable: (mode & 0o100) !== 0 };
+  }
+
+  async #sendWhole(index: number, handle: fs.promises.FileHandle, sizeBytes: number): Promise<string> {
+    const bytes = await readExactly(handle, Buffer.allocUnsafe(sizeBytes), 0);
+    const sha256 = hashOf(bytes);
+    await this.#pass.send("PUT", `${TICKET_PATHS.outputFile}?index=${index}&sha256=${sha256}`, new Blob([bytes]));
+    return sha256;
+  }
+
+  async #sendInParts(index: number, handle: fs.promises.FileHandle, sizeBytes: number): Promise<string> {
+    const route = `${TICKET_PATHS.outputUpload}?index=${index}`;
+    const { uploadId } = await this.#once(
+      `upload ${index}`,
+      () => this.#pass.send("POST", route, new Blob([])) as Promise<{ uploadId: string }>,
+    );
+    const whole = createHash("sha256");
+    const buffer = Buffer.allocUnsafe(OUTPUT_PART_BYTES);
+    const parts: Part[] = [];
+    try {
+      for (let offset = 0; offset < sizeBytes; offset += OUTPUT_PART_BYTES) {
+        const bytes = await readExactly(handle, buffer.subarray(0, sizeBytes - offset), offset);
+        whole.update(bytes);
+        const query = new URLSearchParams({
+          index: `${index}`,
+          uploadId,
+          partNumber: `${parts.length + 1}`,
+          sha256: hashOf(bytes),
+        });
+        // By its hash too, so a part that has changed since it was sent goes again.
+        const send = () =>
+          this.#pass.send("PUT", `${TICKET_PATHS.outputPart}?${query}`, new Blob([bytes])) as Promise<Part>;
+        parts.push(await this.#once(`part ${query}`, send));
+      }
+      await this.#pass.send("PUT", route, new Blob([JSON.stringify({ uploadId, parts, sizeBytes })]));
+    } catch (error) {
+      // R2 drops an unfinished upload after a week.
+      if (hasStatus(error, 409)) this.#record(`upload ${index}`, null);
+      throw error;
+    }
+    return whole.digest("hex");
+  }
+
+  async #once<T>(key: string, work: () => Promise<T>): Promise<T> {
+    if (!this.#journal.get(key)) this.#record(key, await work());
+    return this.#journal.get(key) as T;
+  }
+
+  #record(key: string, value: unknown): void {
+    this.#journal.set(key, value);
+    fs.appendFileSync(this.#journalFile, `\n${JSON.stringify([key, value])}\n`);
+  }
+}
+
+async function readExactly(handle: fs.promises.FileHandle, buffer: Buffer, offset: number): Promise<Buffer> {
+  const { bytesRead } = await handle.read(buffer, 0, buffer.length, offset).catch(unreadable);
+  if (bytesRead < buffer.length) throw new Unreadable("it shrank while it was being stored");
+  return buffer;
+}
+
+function unreadable(error: unknown): never {
+  throw new Unreadable(messageOf(error));
+}
+
+function hashOf(bytes: Buffer): string {
+  return createHash("sha256").update(bytes).digest("hex");
+}
