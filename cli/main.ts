@@ -6,13 +6,18 @@ import { VERSION } from "../src/protocol/version.ts";
 import { addAccessCommands } from "./commands/access.ts";
 import { addAgentCommand } from "./commands/agent.ts";
 import { addDevCommand } from "./commands/dev.ts";
+import { addDoctorCommand } from "./commands/doctor.ts";
+import { addForwardCommands } from "./commands/forward.ts";
+import { addGetCommand } from "./commands/get.ts";
 import { addJobControlCommands } from "./commands/job-control.ts";
 import { addListCommand } from "./commands/list.ts";
 import { addLoadTestCommand } from "./commands/loadtest.ts";
 import { addLogCommands } from "./commands/logs.ts";
 import { addQueueCommands } from "./commands/queues.ts";
+import { addSecretCommands } from "./commands/secrets.ts";
 import { addShowCommands } from "./commands/show.ts";
 import { addSubmitCommands } from "./commands/submit.ts";
+import { addUserCommands } from "./commands/users.ts";
 import { addWatchCommand } from "./commands/watch.ts";
 import { addWorkerCommands } from "./commands/workers.ts";
 import { examples } from "./help.ts";
@@ -27,7 +32,7 @@ const program = new Command("labq")
     "after",
     examples(
       "labq login https://labq.example.workers.dev TOKEN",
-      "labq run --no-code --gpus 1 -- nvidia-smi",
+      "labq run --gpus 1 -- python train.py",
       "labq logs -f last",
     ),
   );
@@ -40,12 +45,15 @@ for (const add of [
   addLogCommands,
   addWatchCommand,
   addJobControlCommands,
+  addGetCommand,
+  addForwardCommands,
+  addSecretCommands,
 ])
   add(program);
 program.commandsGroup("The lab:");
-for (const add of [addWorkerCommands, addQueueCommands, addAccessCommands]) add(program);
+for (const add of [addWorkerCommands, addQueueCommands, addUserCommands, addAccessCommands]) add(program);
 program.commandsGroup("Running labq:");
-for (const add of [addAgentCommand, addDevCommand, addLoadTestCommand]) add(program);
+for (const add of [addAgentCommand, addDoctorCommand, addDevCommand, addLoadTestCommand]) add(program);
 
 // As when piped into `head`.
 process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? 141 : 1));

@@ -14,8 +14,6 @@ export function onInterrupt(signals: NodeJS.Signals[], handle: (times: number) =
   }
 }
 
-export function untilInterrupted(): Promise<void> {
-  return new Promise((resolve) =>
-    onInterrupt(["SIGINT", "SIGTERM", "SIGHUP"], (times) => (times > 1 ? process.exit(130) : resolve())),
-  );
+export function untilInterrupted(signals: NodeJS.Signals[] = ["SIGINT", "SIGTERM", "SIGHUP"]): Promise<void> {
+  return new Promise((resolve) => onInterrupt(signals, (times) => (times > 1 ? process.exit(130) : resolve())));
 }

@@ -61,3 +61,8 @@ export function collectList(text: string, earlier: string[] = []): string[] {
       .filter(Boolean),
   ];
 }
+
+/** Gathers a repeated option whose values may hold commas. */
+export function collectEach(text: string, earlier: string[] = []): string[] {
+  return [...earlier, text];
+}

@@ -1,10 +1,12 @@
-import { createInterface } from "node:readline/promises";
 import { type Command, Option } from "commander";
 import { createClient } from "../../agent/network.ts";
 import { ROLES, type Role } from "../../src/protocol/access.ts";
+import { installLines } from "../../src/protocol/version.ts";
 import { defineCommand, examples, type JsonOption } from "../help.ts";
 import { connect, parseToken, parseUrl, saveLogin } from "../login.ts";
 import { plain, print, say, table } from "../output.ts";
+import { readHidden } from "../prompt.ts";
+import { parseSeconds } from "../units.ts";
 
 export function addAccessCommands(program: Command): void {
   defineCommand(
@@ -26,22 +28,33 @@ export function addAccessCommands(program: Command): void {
     'labq token create "rack 2" --role agent',
   )
     .addOption(new Option("--role <role>", "what it may do").choices(ROLES).default("user"))
-    .action(async (name: string, options: JsonOption & { role: Role }) => {
+    .option("--expires-in <time>", "such as 90d (default: never)", parseSeconds)
+    .action(async (name: string, options: JsonOption & { role: Role; expiresIn?: number }) => {
       const client = connect();
-      const created = await client.call("createToken", { body: { name, role: options.role } });
+      const created = await client.call("createToken", {
+        body: { name, role: options.role, expiresInSeconds: options.expiresIn },
+      });
       print(options, created, () => created.token);
       const use =
         options.role === "agent"
           ? `LABQ_URL=${client.url} LABQ_TOKEN=${created.token} labq agent`
           : `labq login ${client.url} ${created.token}`;
-      if (!options.json) say(`it is shown only now. To use it: ${use}`);
+      if (!options.json)
+        for (const line of ["it is shown only now. To use it:", `  ${installLines(client.url).node}`, `  ${use}`])
+          say(line);
     });
   defineCommand(token, "list", "list tokens", "labq token list")
     .alias("ls")
     .action(async (options: JsonOption) => {
       const answer = await connect().call("listTokens");
-      const rows = answer.tokens.map(({ id, role, createdAt, name }) => [id, role, createdAt.slice(0, 10), name]);
-      print(options, answer, () => table([["ID", "ROLE", "MADE", "NAME"], ...rows]));
+      const rows = answer.tokens.map(({ id, role, createdAt, expiresAt, name }) => [
+        id,
+        role,
+        createdAt.slice(0, 10),
+        expiresAt?.slice(0, 10),
+        name,
+      ]);
+      print(options, answer, () => table([["ID", "ROLE", "MADE", "EXPIRES", "NAME"], ...rows]));
     });
   defineCommand(
     token,
@@ -55,18 +68,13 @@ export function addAccessCommands(program: Command): void {
 
 async function login(givenUrl: string, givenToken: string | undefined, options: JsonOption): Promise<void> {
   const url = parseUrl(givenUrl);
-  const token = parseToken(givenToken ?? (await askForToken()));
+  const token = parseToken(givenToken ?? (await readHidden("Token")));
   const caller = await createClient(url, token).with({ patienceMs: 2000 }).call("getCaller");
   const file = saveLogin({ url, token });
   print(options, { url, ...caller }, () =>
     plain(`Signed in to ${url} as ${caller.name} (${caller.role}); saved in ${file}`),
   );
+  if (!options.json && caller.role !== "agent") say(`for Python and notebooks: ${installLines(url).python}`);
   if (process.env.LABQ_URL || process.env.LABQ_TOKEN)
     say("LABQ_URL or LABQ_TOKEN is set, and comes before the saved login");
-}
-
-async function askForToken(): Promise<string> {
-  if (process.stdin.isTTY) process.stderr.write("Token: ");
-  for await (const line of createInterface({ input: process.stdin })) return line;
-  return "";
 }

@@ -6,13 +6,13 @@ import { startAgent } from "../../agent/agent.ts";
 import { readIfExists, readRecord, writeRecord } from "../../agent/files.ts";
 import { lockFolder } from "../../agent/lock.ts";
 import { SetupError } from "../../agent/setup-error.ts";
+import { AGENT_DEFAULTS } from "../agent-options.ts";
 import { defineCommand, type JsonOption } from "../help.ts";
 import { type Secrets, startLocalCluster } from "../local-cluster.ts";
 import { defaultStateDir } from "../login.ts";
 import { print } from "../output.ts";
 import { untilInterrupted } from "../signals.ts";
 import { parseCount } from "../units.ts";
-import { AGENT_DEFAULTS } from "./agent.ts";
 
 const TOKEN_LENGTH_MIN = 16;
 

@@ -2,14 +2,14 @@ import type { Command } from "commander";
 import { SetupError } from "../../agent/setup-error.ts";
 import type { Client } from "../../src/client/client.ts";
 import { RequestError } from "../../src/client/errors.ts";
-import { plural } from "../../src/protocol/format.ts";
+import { formatDuration, plural } from "../../src/protocol/format.ts";
 import type { JobView } from "../../src/protocol/job.ts";
 import { describeCounts, describeOutcome } from "../describe.ts";
 import { defineCommand, type JsonOption } from "../help.ts";
 import { connect } from "../login.ts";
 import { plain, print, say } from "../output.ts";
 import { resolveJobSet, resolveJobs } from "../references.ts";
-import { parseNumber } from "../units.ts";
+import { parseNumber, parseSeconds } from "../units.ts";
 
 interface SetOptions extends JsonOption {
   jobSet?: string;
@@ -43,6 +43,12 @@ export function addJobControlCommands(program: Command): void {
     .option("--failed", "the set's failed jobs")
     .option("--cancelled", "the set's cancelled jobs")
     .action(retry);
+  defineCommand(program, "extend", "add to a job's time limit, even while it runs", "labq extend last 2h")
+    .argument("<job>")
+    .argument("<time>", "how much longer", parseSeconds)
+    .action((job: string, seconds: number, options: JsonOption) =>
+      forEachJob([job], options, (client, id) => extend(client, id, seconds)),
+    );
   defineCommand(program, "hold <jobs...>", "keep waiting jobs from starting", "labq hold 1234").action(
     (jobs: string[], options: JsonOption) =>
       forEachJob(jobs, options, (client, id) => client.call("holdJob", { params: { id } })),
@@ -85,6 +91,13 @@ async function retry(jobs: string[], options: SetOptions & { failed?: boolean; c
   const set = await client.call("retryJobSet", { params, body: { states } });
   const count = states.reduce((sum, state) => sum + counts[state], 0);
   print(options, set, () => `retrying ${plural(count, `${states.join(" or ")} job`)} of job set ${set.name}`);
+}
+
+async function extend(client: Client, id: number, seconds: number): Promise<JobView> {
+  const timeLimitSeconds = ((await client.call("getJob", { params: { id } })).spec.timeLimitSeconds ?? 0) + seconds;
+  const job = await client.call("changeJob", { params: { id }, body: { timeLimitSeconds } });
+  say(`its time limit is now ${formatDuration(timeLimitSeconds)}`);
+  return job;
 }
 
 /** Returns the job set, if that is what was named. */

@@ -17,6 +17,7 @@ interface SetOptions extends JsonOption {
   removeMember?: string[];
   defaultTimeLimit?: Limit;
   maxTimeLimit?: Limit;
+  webhook?: string;
 }
 
 const HEADER = [
@@ -61,6 +62,7 @@ export function addQueueCommands(program: Command): void {
     .option("--remove-member <name>", "repeatable", collectList)
     .option("--default-time-limit <time>", "for new jobs that give none", orNone(parseSeconds))
     .option("--max-time-limit <time>", "the most that a new job may ask for", orNone(parseSeconds))
+    .option("--webhook <url>", "where to post notices, in Slack's format")
     .action(setQueue);
   defineCommand(queue, "remove <name>", "remove a queue whose jobs have all ended", "labq queue remove vision").action(
     async (name: string, options: JsonOption) =>
@@ -116,6 +118,7 @@ async function setQueue(name: string, options: SetOptions): Promise<void> {
     maxGpus: limit(options.maxGpus),
     defaultTimeLimitSeconds: limit(options.defaultTimeLimit),
     maxTimeLimitSeconds: limit(options.maxTimeLimit),
+    webhookUrl: options.webhook === "none" ? null : options.webhook,
   };
   const queue = await client.call("putQueue", { params: { queue: name }, body });
   print(options, queue, () => table([HEADER, queueRow(queue)]));

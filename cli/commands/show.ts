@@ -68,6 +68,13 @@ function factsOf(job: JobView): Cell[][] {
     ["After", spec.after?.join(", ")],
     ["Needs", needs.filter(Boolean).join(", ").replace("with,", "with")],
     ["Time limit", spec.timeLimitSeconds && formatDuration(spec.timeLimitSeconds)],
+    [
+      "Runs in",
+      [spec.workdir, spec.code && `snapshot ${spec.code.slice(0, 12)}`, spec.conda && `conda ${spec.conda}`, spec.image]
+        .filter(Boolean)
+        .join(", "),
+    ],
+    ["Outputs", spec.outputs?.length ? `${spec.outputs.join(", ")} (${job.outputsState})` : null],
     ["Labels", pairs(spec.labels)],
     ["Variables", pairs(spec.env)],
     ["Submitted", `${job.submittedAt} (${describeAge(job.submittedAt)} ago)`],

@@ -1,6 +1,3 @@
-import { createHash, randomUUID } from "node:crypto";
-import fs from "node:fs";
-import path from "node:path";
 import type { Command } from "commander";
 import { messageOf } from "../../agent/files.ts";
 import { SetupError } from "../../agent/setup-error.ts";
@@ -13,38 +10,31 @@ import { defineCommand, examples, type JsonOption } from "../help.ts";
 import { connect } from "../login.ts";
 import { print, say } from "../output.ts";
 import { onInterrupt } from "../signals.ts";
-import { addSpecOptions, layerOfFlags } from "../specs/flags.ts";
-import { combine } from "../specs/layers.ts";
-import { readDefaults, readSpecFile } from "../specs/spec-file.ts";
-import { type Axis, collectSweep, expand, parseArray } from "../specs/sweep.ts";
+import { addSourceOptions, buildSpecs, type SpecOptions } from "../specs/build.ts";
+import { addSpecOptions } from "../specs/flags.ts";
+import { collectSweep, expand, parseArray } from "../specs/sweep.ts";
 
-const DEFAULTS_FILE = "labq.yaml";
-
-type Options = JsonOption & Record<string, unknown> & { file?: string; code: boolean; array?: Axis; sweep?: Axis[] };
+type Options = JsonOption & SpecOptions;
 
 export function addSubmitCommands(program: Command): void {
   const withSpec = (command: Command) =>
-    addSpecOptions(command)
-      .usage("[options] -- COMMAND...")
-      .option("-f, --file <path>", "read the spec from a YAML or JSON file")
-      .option("--no-code", "run in a new, empty folder on the worker")
-      .passThroughOptions();
+    addSourceOptions(addSpecOptions(command)).usage("[options] -- COMMAND...").passThroughOptions();
 
   withSpec(program.command("run [command...]"))
     .description("submit a job, stream its log, and exit with its code")
     .addHelpText(
       "after",
       examples(
-        "labq run --no-code --gpus 1 --min-vram 16GB -- python /nfs/train.py",
+        "labq run --gpus 1 --min-vram 16GB -- python train.py",
         "labq run --no-code -- sh -c 'nvidia-smi | head'",
       ),
     )
     .action(run);
 
   const submitExamples = [
-    "labq submit --no-code --gpus 2 --time-limit 12h -- python /nfs/train.py",
-    "labq submit --no-code --sweep lr=1e-3,1e-4 --sweep seed=1,2,3 --max-parallel 4 -- python /nfs/train.py --lr {lr} --seed {seed}",
-    "labq submit --no-code -f jobs.yaml",
+    "labq submit --gpus 2 --time-limit 12h -- python train.py",
+    "labq submit --sweep lr=1e-3,1e-4 --sweep seed=1,2,3 --max-parallel 4 -- python train.py --lr {lr} --seed {seed}",
+    "labq submit -f jobs.yaml",
   ];
   withSpec(
     defineCommand(program, "submit [command...]", "submit one job or many, and print the ids", ...submitExamples),
@@ -76,6 +66,7 @@ async function run(command: string[], options: Options): Promise<void> {
   say(`job ${id} submitted`);
   const job = await followJob(client, { id, attempt: Math.max(1, attempt) }, allRanks(await submitted));
   if (job.state !== "succeeded") say(describeOutcome(job));
+  if (spec.outputs?.length && job.attempt > 0) say(`to download its outputs: labq get ${id}`);
   process.exitCode = isInterrupted && job.state === "cancelled" ? 130 : exitCodeFor(job);
 }
 
@@ -112,30 +103,4 @@ async function submitMany(client: Client, specs: JobSpec[], options: Options): P
     `submitted ${plural(count, "job")}${refused.length > 0 ? `, and ${refused.length} were refused` : ""}${set && count > 0 ? `; to follow them: labq watch ${set}` : ""}`,
   );
   if (refused.length > 0) process.exitCode = 1;
-}
-
-/** labq.yaml, then the file, then the flags. */
-async function buildSpecs(client: Client, command: string[], options: Options): Promise<JobSpec[]> {
-  const { file } = options;
-  const hasDefaults = fs.existsSync(DEFAULTS_FILE) && path.resolve(file ?? "") !== path.resolve(DEFAULTS_FILE);
-  const defaults = hasDefaults ? readDefaults(DEFAULTS_FILE) : undefined;
-  const flags = await layerOfFlags(client, options, command);
-  const jobs = file === undefined ? [flags] : readSpecFile(file);
-  if (jobs.length === 0) throw new SetupError(`${file} holds no job`);
-  // From the key if there is one, so that repeating the command repeats the specs.
-  const seed = JSON.stringify(flags.fields.key ?? jobs[0]?.fields.key ?? randomUUID());
-  const jobSet = `sweep-${createHash("sha256").update(seed).digest("hex").slice(0, 6)}`;
-  const ofSweep = options.array || options.sweep ? { ...flags, fields: { jobSet } } : undefined;
-
-  const specs = jobs.map((job) =>
-    combine(
-      [ofSweep, defaults, job, flags].filter((layer) => layer !== undefined),
-      job,
-    ),
-  );
-  if (options.code)
-    say(
-      "this version does not send your folder: the job starts in an empty one (--no-code says so, and hides this note)",
-    );
-  return specs;
 }

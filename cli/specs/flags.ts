@@ -5,7 +5,15 @@ import type { Client } from "../../src/client/client.ts";
 import { type JobSpec, TIERS } from "../../src/protocol/job-spec.ts";
 import { describeFlaw } from "../../src/protocol/validate.ts";
 import { resolveJobs } from "../references.ts";
-import { collectList, collectPair, parseCount, parseGigabytes, parseNumber, parseSeconds } from "../units.ts";
+import {
+  collectEach,
+  collectList,
+  collectPair,
+  parseCount,
+  parseGigabytes,
+  parseNumber,
+  parseSeconds,
+} from "../units.ts";
 import type { Layer } from "./layers.ts";
 
 type Flag = [
@@ -39,7 +47,16 @@ const FLAGS_BY_GROUP: Record<string, Flag[]> = {
     ["jobSet", "--job-set <name>", "group it with others"],
     ["maxParallel", "--max-parallel <count>", "run at most this many of the job set at once", parseCount],
   ],
+  "Where it runs, and what it keeps:": [
+    ["workdir", "--workdir <dir>", "run in this folder of the worker's, and send no code"],
+    ["conda", "--conda <env>", "an environment on the worker, by name or path"],
+    ["image", "--image <image>", "a container image"],
+    ["requirePaths", "--require-path <path>", "only on a worker that has it; repeatable", collectEach],
+    ["outputs", "--output <glob>", "files to keep for `labq get`; repeatable", collectEach],
+    ["secrets", "--secret <name>", "a stored secret to add to the variables; repeatable", collectList],
+  ],
   "How it runs:": [
+    ["type", "--type <type>", "batch, or service, which is restarted when it fails", lowerCase],
     ["env", "--env <name=value>", "a variable; repeatable", collectPair],
     ["timeLimitSeconds", "--time-limit <time>", "limit on one attempt, such as 2h", parseSeconds],
     ["graceSeconds", "--grace <time>", "from SIGTERM to SIGKILL (default 30s)", parseSeconds],

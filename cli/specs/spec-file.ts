@@ -17,6 +17,13 @@ const TEXT_FIELDS = [
   "gpuModels",
   "workerLabels",
   "env",
+  "code",
+  "workdir",
+  "conda",
+  "image",
+  "outputs",
+  "secrets",
+  "requirePaths",
 ];
 const WORD_FIELDS = ["type", "tier", "gpuBackend"];
 

@@ -1,0 +1,63 @@
+import { findSources } from "../../agent/devices/detect.ts";
+import { messageOf } from "../../agent/files.ts";
+import { formatList, formatMemory } from "../../src/protocol/format.ts";
+import { MIB } from "../../src/protocol/limits.ts";
+import { AGENT_DEFAULTS } from "../agent-options.ts";
+import { isOnNetworkDisk, statDisk } from "./disks.ts";
+
+export interface Check {
+  name: string;
+  state: "ok" | "warning" | "failed" | "skipped";
+  finding: string;
+  remedy?: string;
+}
+
+export async function checkMachine(stateDir: string): Promise<Check[]> {
+  return [await checkGpuTools(), checkDisk(stateDir)];
+}
+
+async function checkGpuTools(): Promise<Check> {
+  const name = "GPU tools";
+  const sources = findSources();
+  if (sources.length === 0)
+    return {
+      name,
+      state: "skipped",
+      finding: "none found",
+      remedy: "if this machine has GPUs, put nvidia-smi or rocm-smi on PATH",
+    };
+  try {
+    const devices = (await Promise.all(sources.map((source) => source.read()))).flat();
+    return {
+      name,
+      state: "ok",
+      finding:
+        formatList(
+          devices.map(({ card }) => `${card.model} (${card.sizeGb} GB)`),
+          8,
+        ) || "no cards are visible",
+    };
+  } catch (error) {
+    return {
+      name,
+      state: "failed",
+      finding: messageOf(error),
+      remedy: "after a driver upgrade or a lost card, reboot; the agent takes GPU jobs again by itself",
+    };
+  }
+}
+
+function checkDisk(stateDir: string): Check {
+  const { bavail, bsize } = statDisk(stateDir);
+  const freeMiB = (bavail * bsize) / MIB;
+  const check = { name: "disk", finding: `${formatMemory(freeMiB)} free for ${stateDir}` };
+  if (freeMiB < AGENT_DEFAULTS.minFreeDiskMiB)
+    return {
+      ...check,
+      state: "failed",
+      remedy: "an agent here would decline jobs; free some space, or give it another --state",
+    };
+  if (isOnNetworkDisk(stateDir))
+    return { ...check, state: "warning", remedy: "that is a network mount; give an agent a --state on a local disk" };
+  return { ...check, state: "ok" };
+}

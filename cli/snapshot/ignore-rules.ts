@@ -1,0 +1,67 @@
+import fs from "node:fs";
+import path from "node:path";
+import ignore, { type Ignore } from "ignore";
+
+const RULE_FILES = [".gitignore", ".labqignore"];
+
+/** Git's ignore rules as they stand in one folder. */
+export class IgnoreRules {
+  /** Outermost first. The last one that has an opinion decides. */
+  readonly #layers: { base: string; patterns: Ignore }[];
+
+  private constructor(layers: { base: string; patterns: Ignore }[]) {
+    this.#layers = layers;
+  }
+
+  /** The rules that reach a folder from the repository around it, if there is one. */
+  static above(dir: string): IgnoreRules {
+    const ancestors: string[] = [];
+    for (let folder = dir; !fs.existsSync(path.join(folder, ".git")); folder = path.dirname(folder)) {
+      if (folder === path.dirname(folder)) return new IgnoreRules([]);
+      ancestors.unshift(path.dirname(folder));
+    }
+    const excluded = new IgnoreRules([]).#with(ancestors[0] ?? dir, [".git/info/exclude"]);
+    return ancestors.reduce((rules, folder) => rules.#with(folder, [".gitignore"]), excluded);
+  }
+
+  within(dir: string): IgnoreRules {
+    return this.#with(dir, RULE_FILES);
+  }
+
+  ignores(file: string, isFolder: boolean): boolean {
+    for (const { base, patterns } of this.#layers.toReversed()) {
+      const relative = path.relative(base, file);
+      // The library also asks whether the folders above are ignored. They are not: we are in them, so it is told so.
+      const parents = relative
+        .split("/")
+        .slice(0, -1)
+        .map((_, depth) => `!/${"*/".repeat(depth + 1)}`);
+      const { ignored, unignored } = (parents.length > 0 ? newPatterns().add(patterns).add(parents) : patterns).test(
+        relative + (isFolder ? "/" : ""),
+      );
+      if (ignored || unignored) return ignored;
+    }
+    return false;
+  }
+
+  #with(base: string, names: string[]): IgnoreRules {
+    const files = names.map((name) => path.join(base, name)).filter(isRegularFile);
+    const layers = files.map((file) => ({
+      base,
+      patterns: newPatterns().add(new TextDecoder().decode(fs.readFileSync(file))),
+    }));
+    return layers.length > 0 ? new IgnoreRules([...this.#layers, ...layers]) : this;
+  }
+}
+
+function newPatterns(): Ignore {
+  return ignore({ ignorecase: false, allowRelativePaths: true });
+}
+
+function isRegularFile(file: string): boolean {
+  try {
+    return fs.lstatSync(file).isFile();
+  } catch {
+    return false;
+  }
+}

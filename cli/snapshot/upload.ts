@@ -1,0 +1,28 @@
+import { createHash } from "node:crypto";
+import { packArchive } from "../../agent/archive.ts";
+import { type Client, pathOf } from "../../src/client/client.ts";
+import { hasStatus } from "../../src/client/errors.ts";
+import { formatList, plural } from "../../src/protocol/format.ts";
+import { formatBytes, say } from "../output.ts";
+import { surveyFolder } from "./survey.ts";
+
+const UPLOAD_PATIENCE_MS = 120_000;
+
+/** Stores the folder as it is now, unless the deployment has it already. Returns its hash. */
+export async function uploadSnapshot(client: Client, dir: string, included: string[]): Promise<string> {
+  const { members, leftOut, sizeBytes } = surveyFolder(dir, included);
+  const archive = await packArchive(members);
+  const params = { sha256: createHash("sha256").update(archive).digest("hex") };
+  const isStored = await client
+    .call("getSnapshot", { params })
+    .then(Boolean, (error) => (hasStatus(error, 404) ? false : Promise.reject(error)));
+  const rest = leftOut.length > 0 ? `; left out ${formatList(leftOut, 8)} (--include PATH sends one anyway)` : "";
+  say(
+    `code: ${plural(members.length, "file")}, ${formatBytes(sizeBytes)}${isStored ? ", uploaded before" : ""}${rest}`,
+  );
+  if (!isStored)
+    await client
+      .with({ patienceMs: UPLOAD_PATIENCE_MS })
+      .retrying(() => client.upload("PUT", pathOf("putSnapshot", { params }), new Blob([archive])));
+  return params.sha256;
+}

@@ -1,0 +1,96 @@
+// From a command line to specs that are ready to submit.
+import { createHash, randomUUID } from "node:crypto";
+import fs from "node:fs";
+import path from "node:path";
+import { type Command, Option } from "commander";
+import { SetupError } from "../../agent/setup-error.ts";
+import type { Client } from "../../src/client/client.ts";
+import { sha256 } from "../../src/protocol/fields.ts";
+import type { JobSpec } from "../../src/protocol/job-spec.ts";
+import { collectEach } from "../units.ts";
+import { layerOfFlags } from "./flags.ts";
+import { combine, type Layer } from "./layers.ts";
+import { readDefaults, readSpecFile } from "./spec-file.ts";
+import type { Axis } from "./sweep.ts";
+
+const DEFAULTS_FILE = "labq.yaml";
+
+export interface SpecOptions extends Record<string, unknown> {
+  file?: string;
+  code?: string | false;
+  include?: string[];
+  array?: Axis;
+  sweep?: Axis[];
+}
+
+export function addSourceOptions(command: Command): Command {
+  const group = "Where it runs, and what it keeps:";
+  return command
+    .option("-f, --file <path>", "read the spec from a YAML or JSON file")
+    .addOption(
+      new Option("--code <dir>", "send this folder (default: the current one)").conflicts("workdir").helpGroup(group),
+    )
+    .addOption(new Option("--no-code", "send none, and run in an empty folder").helpGroup(group))
+    .addOption(
+      new Option("--include <path>", "send this though it is ignored; repeatable")
+        .argParser(collectEach)
+        .helpGroup(group),
+    );
+}
+
+/** `base`, then labq.yaml, then the file, then the flags. Nothing is uploaded until every spec is known to be good. */
+export async function buildSpecs(
+  client: Client,
+  command: string[],
+  options: SpecOptions,
+  base: Layer["fields"] = {},
+): Promise<JobSpec[]> {
+  const { file } = options;
+  const defaultsFile = [typeof options.code === "string" ? options.code : ".", "."]
+    .map((dir) => path.join(dir, DEFAULTS_FILE))
+    .find(fs.existsSync);
+  const defaults =
+    defaultsFile && path.resolve(file ?? "") !== path.resolve(defaultsFile) ? readDefaults(defaultsFile) : undefined;
+  const flags = await layerOfFlags(client, options, command);
+  const jobs = file === undefined ? [flags] : readSpecFile(file);
+  if (jobs.length === 0) throw new SetupError(`${file} holds no job`);
+  // From the key if there is one, so that repeating the command repeats the specs.
+  const seed = JSON.stringify(flags.fields.key ?? jobs[0]?.fields.key ?? randomUUID());
+  const ofSweep =
+    options.array || options.sweep
+      ? { jobSet: `sweep-${createHash("sha256").update(seed).digest("hex").slice(0, 6)}` }
+      : {};
+
+  const planned = jobs.map((job) => {
+    const layers = [{ ...flags, fields: { ...ofSweep, ...base } }, ...(defaults ? [defaults] : []), job, flags];
+    const { code, workdir } = placeOf(layers, options);
+    return {
+      code,
+      spec: combine(
+        [...layers, { ...flags, fields: { code: undefined, ...(workdir === undefined && { workdir }) } }],
+        job,
+      ),
+    };
+  });
+  const hashes = new Map<string | undefined, string | undefined>();
+  for (const code of new Set(planned.map((each) => each.code))) {
+    if (code === undefined || sha256.safeParse(code).success) hashes.set(code, code);
+    else
+      hashes.set(
+        code,
+        await (await import("../snapshot/upload.ts")).uploadSnapshot(client, code, options.include ?? []),
+      );
+  }
+  return planned.map(({ spec, code }) => ({ ...spec, code: hashes.get(code) }));
+}
+
+/** A job runs in one folder, so the last layer that names one decides. In a file, `code` is a folder to send, or a hash. */
+function placeOf(layers: Layer[], options: SpecOptions): { code?: string; workdir?: unknown } {
+  if (typeof options.code === "string") return { code: options.code };
+  const last = layers.findLast(({ fields }) => "code" in fields || "workdir" in fields);
+  const { code = ".", workdir } = last?.fields ?? {};
+  if (last && workdir !== undefined && "code" in last.fields)
+    throw last.blame({ path: ["workdir"], message: "cannot be given with code" });
+  if (last && typeof code !== "string") throw last.blame({ path: ["code"], message: "must name a folder" });
+  return workdir !== undefined || options.code === false ? { workdir } : { code: `${code}` };
+}
