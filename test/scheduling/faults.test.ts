@@ -84,6 +84,7 @@ test("a retry backs off, and prefers the worker that has its checkpoints", () =>
 
 test("a worker that fails to start what another starts is quarantined, until it is resumed", () => {
   const lab = new VirtualLab();
+  for (const queue of ["x", "y"]) lab.putQueue(queue, { webhookUrl: "https://hooks.example/lab" });
   lab.behaviourOf = (_, { name }) => ({ runMs: 0, exitCode: name === "broken" ? "start_failed" : 0 });
   for (const name of ["broken", "sound"]) lab.addWorker(name);
   const ids = Array.from({ length: 5 }, () => lab.submit({ command: ["python"] }));
@@ -92,6 +93,9 @@ test("a worker that fails to start what another starts is quarantined, until it 
     state: "quarantined",
     reason: expect.stringContaining("though sound starts the same program (no such program)"),
   });
+  expect(lab.scheduler.posted).toEqual([
+    { url: "https://hooks.example/lab", text: expect.stringContaining("Worker broken is quarantined") },
+  ]);
   expect(lab.call("resumeWorker", { params: { name: "broken" } }).state).toBe("online");
 });
 

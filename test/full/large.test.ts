@@ -1,0 +1,57 @@
+import fs from "node:fs";
+import net from "node:net";
+import { expect, test } from "vitest";
+import { readProc } from "../../agent/process/identity.ts";
+import { startLab } from "../support/lab.ts";
+import { forwardTo } from "../support/tunnel.ts";
+
+const peakMiBOf = (pid) => /VmHWM:\s+(\d+)/.exec(readProc(pid, "status"))?.[1] / 1024;
+
+test("a log of 1 GB keeps its start and its end, and the agent never holds it in memory", async (context) => {
+  const lab = await startLab(context);
+  const agent = await lab.addAgent("cpu");
+  await lab.log(await lab.submit({ command: "seq 1 2000" }));
+  const smallPeakMiB = peakMiBOf(agent.pid);
+  const log = await lab.log(
+    await lab.submit({ command: "echo first; yes 'a line of a very chatty job' | head -c 1000000000; echo last" }),
+  );
+  expect([log.slice(0, 6), log.slice(-5), Math.round(log.length / 2 ** 20)]).toEqual(["first\n", "last\n", 80]);
+  expect(log.match(/^\[labq: \d+ bytes of output were dropped.*/gm)).toHaveLength(1);
+
+  // Less than the stored log's size. What it does grow by is garbage that has not been collected yet.
+  expect(peakMiBOf(agent.pid) - smallPeakMiB).toBeLessThan(64);
+});
+
+test("an output of 2 GB goes up and comes down in constant memory", async (context) => {
+  const lab = await startLab(context);
+  const agent = await lab.addAgent("cpu");
+  const job = await lab.submit({
+    command: "echo start > model; truncate -s 2G model; echo end >> model",
+    outputs: ["model"],
+  });
+  const get = lab.labq(["get", `${job.id}`]);
+  let getPeakMiB = 0;
+  const sampler = setInterval(() => (getPeakMiB = peakMiBOf(get.pid) || getPeakMiB), 200);
+  const { code } = await get.done.finally(() => clearInterval(sampler));
+  expect([code, fs.statSync(lab.path("model")).size]).toEqual([0, 2 ** 31 + 4]);
+  console.log(peakMiBOf(agent.pid), getPeakMiB);
+  expect(Math.max(peakMiBOf(agent.pid), getPeakMiB)).toBeLessThan(400);
+});
+
+test("a reader that stalls on 1 GB holds back its sender, fills nobody's memory, and delays no log", async (context) => {
+  const lab = await startLab(context);
+  const agent = await lab.addAgent("cpu");
+  const firehose = `async (socket) => { for (let sent = 1; sent <= 1024; sent++) {
+    await new Promise((resolve) => socket.write(Buffer.alloc(2 ** 20), resolve)); fs.appendFileSync("${lab.path("sent")}", "x\\n"); } socket.end(); }`;
+  const { port, forward } = await forwardTo(lab, firehose);
+  const reader = net.connect(port, "127.0.0.1");
+  await expect.poll(() => lab.lines("sent").length).toBeGreaterThan(0);
+  const run = lab.labq(["run", "--no-code", "--", "sh", "-c", `sleep 3; echo alive; ${lab.gate()}`]);
+  await expect.poll(() => run.stdout).toBe("alive\n");
+  // The window, and what the kernel buffers at both ends.
+  expect(lab.lines("sent").length).toBeLessThan(100);
+  let received = 0;
+  for await (const bytes of reader) received += bytes.length;
+  console.log(peakMiBOf(agent.pid), peakMiBOf(forward.pid));
+  expect([received, Math.max(peakMiBOf(agent.pid), peakMiBOf(forward.pid)) < 300]).toEqual([2 ** 30, true]);
+});
