@@ -1,0 +1,140 @@
+from __future__ import annotations
+
+import json
+import uuid
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from . import _routes as routes
+from ._connection import Connection, Json
+from ._errors import LabqError, RequestError
+from ._job import Job, list_jobs
+from ._job_set import JobSet
+from ._login import find_login
+from ._progress import say
+from ._snapshot import send_snapshot
+from ._spec import Command, JobOptions, build_spec
+from ._sweep import Grid, name_job_set, points_of, spec_at
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+BATCH_JOBS_MAX = 1000
+BATCH_BYTES_MAX = 4 * 2**20
+# A batch's refusals come without the status that each would have had by itself.
+STATUS_OF_CODE = {"forbidden": 403, "not_found": 404, "conflict": 409, "too_large": 413, "limit_reached": 429}
+
+
+class Client:
+    """Signs in with its arguments, else with LABQ_URL and LABQ_TOKEN, else with what `labq login` saved."""
+
+    def __init__(self, url: str | None = None, token: str | None = None) -> None:
+        self._connection = Connection(*find_login(url, token))
+
+    @property
+    def url(self) -> str:
+        return self._connection.url
+
+    def submit(self, command: Command, **options: Unpack[JobOptions]) -> Job:
+        """Queues a job. A list runs as it is, and a string goes through `sh -c`.
+
+        The options are the job spec's fields in snake case, such as `gpus=1, min_vram_gb=16, outputs=["out/**"]`.
+        `code` is a folder to send and run in, less what Git ignores, and `include` forces paths of it in.
+        """
+        spec = self._with_snapshot(build_spec(command, options))
+        return Job(self._connection, self._connection.call(routes.SUBMIT_JOB, with_key(spec)))
+
+    def sweep(self, command: Command, grid: Grid, **options: Unpack[JobOptions]) -> JobSet:
+        """Queues a job for each combination in `{"lr": [0.1, 0.01], "seed": range(3)}`, or each dict of a list.
+
+        A value replaces `{lr}` in the command, `name` and `env`, and is also the variable and the label `lr`.
+        The options are those of `submit`.
+        """
+        points = points_of(grid)
+        spec = self._with_snapshot({"jobSet": name_job_set(options.get("key")), **build_spec(command, options)})
+        results: list[Json] = []
+        try:
+            for batch in batches_of(with_key(spec_at(spec, point, index)) for index, point in enumerate(points)):
+                results += self._connection.call(routes.SUBMIT_JOBS, {"jobs": batch})["results"]
+        except (RequestError, KeyboardInterrupt):
+            if results:
+                say(f"the sweep stopped partway; the jobs submitted so far are in job set {spec['jobSet']}")
+            raise
+        require_all_accepted(results, points, spec["jobSet"])
+        view = self.job_set(spec["jobSet"], queue=spec.get("queue"))._view
+        return JobSet(self._connection, view, {result["id"]: point for result, point in zip(results, points)})
+
+    def job(self, id: int) -> Job:
+        return Job(self._connection, self._connection.call(routes.GET_JOB, id=id))
+
+    def jobs(
+        self,
+        *,
+        state: str | None = None,
+        queue: str | None = None,
+        owner: str | None = None,
+        job_set: str | None = None,
+        limit: int | None = 100,
+    ) -> list[Job]:
+        """Everyone's jobs that match, newest first. `limit=None` gives them all."""
+        return list_jobs(self._connection, limit, state=state, queue=queue, owner=owner, jobSet=job_set)
+
+    def job_set(self, name: str, *, queue: str | None = None) -> JobSet:
+        """In the caller's own queue unless given."""
+        queue = queue or self._connection.call(routes.GET_CALLER)["name"]
+        return JobSet(self._connection, self._connection.call(routes.GET_JOB_SET, queue=queue, set=name))
+
+    def set_secret(self, name: str, value: str) -> None:
+        """Stores a value for the caller's jobs that have `secrets=[name]`. It cannot be read back."""
+        self._connection.call(routes.PUT_SECRET, {"value": value}, name=name)
+
+    def secret_names(self) -> list[str]:
+        return [secret["name"] for secret in self._connection.call(routes.LIST_SECRETS)["secrets"]]
+
+    def delete_secret(self, name: str) -> None:
+        self._connection.call(routes.DELETE_SECRET, name=name)
+
+    def __repr__(self) -> str:
+        return f"<labq.Client {self.url}>"
+
+    def _with_snapshot(self, spec: Json) -> Json:
+        include = spec.pop("include", [])
+        if "code" in spec and "workdir" in spec:
+            raise LabqError("give code, a folder to send, or workdir, a folder on the worker, but not both")
+        if "code" in spec:
+            return {**spec, "code": send_snapshot(self._connection, spec["code"], include)}
+        if include:
+            raise LabqError("include has no meaning without code, the folder to send")
+        return spec
+
+
+def with_key(spec: Json) -> Json:
+    """With a key, a submit whose answer was lost can be sent again."""
+    return {"key": str(uuid.uuid4()), **spec}
+
+
+def batches_of(specs: Iterable[Json]) -> Iterator[list[Json]]:
+    batch: list[Json] = []
+    batch_bytes = 0
+    for spec in specs:
+        size_bytes = len(json.dumps(spec))
+        if len(batch) == BATCH_JOBS_MAX or (batch and batch_bytes + size_bytes > BATCH_BYTES_MAX):
+            yield batch
+            batch, batch_bytes = [], 0
+        batch.append(spec)
+        batch_bytes += size_bytes
+    yield batch
+
+
+def require_all_accepted(results: list[Json], points: list[Json], job_set: str) -> None:
+    refused = [(point, result["error"]) for point, result in zip(points, results) if "error" in result]
+    if not refused:
+        return
+    point, problem = refused[0]
+    message = problem["message"]
+    if len(refused) < len(results):
+        message = (
+            f"{len(refused):,} of {len(results):,} jobs were refused, and the others are in job set {job_set}; "
+            f"for {point!s:.200}: {message}"
+        )
+    raise RequestError(message, problem["code"], STATUS_OF_CODE.get(problem["code"], 400))

@@ -1,0 +1,128 @@
+"""The options of `labq run`, for the cell magic."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import shlex
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from ._errors import LabqError
+
+NUMBER = r"(\d+(?:\.\d*)?|\.\d+)"
+GB_PER_UNIT = {"m": 1 / 1024, "g": 1, "t": 1024}
+SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
+
+
+def parse_gigabytes(text: str) -> float:
+    """`16GB`, `16G` and `16 GiB` are the same. A bare number is refused, since it could mean either MB or GB."""
+    if text.strip() == "0":
+        return 0
+    match = re.fullmatch(f"{NUMBER} ?([mgt])(?:i?b|i)?", text.strip().lower())
+    if not match:
+        raise argparse.ArgumentTypeError("give a size with its unit, such as 16GB or 800MB")
+    return float(match[1]) * GB_PER_UNIT[match[2]]
+
+
+def parse_seconds(text: str) -> float:
+    typed, part = text.lower().replace(" ", ""), f"{NUMBER}(ms|min|[smhdw])"
+    if not re.fullmatch(f"0|(?:{part})+", typed):
+        raise argparse.ArgumentTypeError("give a time with its unit, such as 90s, 10m, 1h30m or 3d")
+    return sum(float(amount) * SECONDS_PER_UNIT[unit] for amount, unit in re.findall(part, typed))
+
+
+def parse_number(text: str) -> float:
+    if not re.fullmatch(f"[-+]?{NUMBER}", text.strip()):
+        raise argparse.ArgumentTypeError("give a number")
+    return float(text)
+
+
+def parse_count(text: str) -> int:
+    if not re.fullmatch(r"\d{1,15}", text.strip()):
+        raise argparse.ArgumentTypeError("give a whole number")
+    return int(text)
+
+
+def parse_pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise argparse.ArgumentTypeError("give KEY=VALUE")
+    return name, value
+
+
+def parse_list(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def parse_ids(text: str) -> list[int]:
+    return [parse_count(item) for item in parse_list(text)]
+
+
+# Each flag's option, how its value is read, and what a repeat of it does.
+FLAGS: dict[str, tuple[str, Callable[[str], object], str]] = {
+    "--gpus": ("gpus", parse_count, "store"),
+    "--vram": ("vram_gb", parse_gigabytes, "store"),
+    "--min-vram": ("min_vram_gb", parse_gigabytes, "store"),
+    "--gpu-models": ("gpu_models", parse_list, "extend"),
+    "--gpu-backend": ("gpu_backend", str.lower, "store"),
+    "--cpus": ("cpus", parse_number, "store"),
+    "--memory": ("memory_gb", parse_gigabytes, "store"),
+    "--nodes": ("nodes", parse_count, "store"),
+    "--worker-label": ("worker_labels", parse_pair, "append"),
+    "--require-path": ("require_paths", str, "append"),
+    "--slot-pool": ("slot_pool", str, "store"),
+    "--queue": ("queue", str, "store"),
+    "--priority": ("priority", parse_number, "store"),
+    "--tier": ("tier", str.lower, "store"),
+    "--after": ("after", parse_ids, "extend"),
+    "--job-set": ("job_set", str, "store"),
+    "--max-parallel": ("max_parallel", parse_count, "store"),
+    "--type": ("type", str.lower, "store"),
+    "--env": ("env", parse_pair, "append"),
+    "--secret": ("secrets", parse_list, "extend"),
+    "--time-limit": ("time_limit_seconds", parse_seconds, "store"),
+    "--grace": ("grace_seconds", parse_seconds, "store"),
+    "--retries": ("retries", parse_count, "store"),
+    "--offline-limit": ("offline_limit_seconds", parse_seconds, "store"),
+    "--name": ("name", str, "store"),
+    "--label": ("labels", parse_pair, "append"),
+    "--key": ("key", str, "store"),
+    "--code": ("code", str, "store"),
+    "--include": ("include", str, "append"),
+    "--workdir": ("workdir", str, "store"),
+    "--conda": ("conda", str, "store"),
+    "--image": ("image", str, "store"),
+    "--output": ("outputs", str, "append"),
+}
+SWITCHES = ("--held", "--preemptible", "--no-code")
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise LabqError(message)
+
+
+def parse_flags(line: str) -> tuple[dict[str, Any], list[str]]:
+    """Returns the options for `submit`, and the words after `--`."""
+    try:
+        words = shlex.split(line)
+    except ValueError as error:
+        raise LabqError(f"cannot read the options: {error}") from None
+    end = words.index("--") if "--" in words else len(words)
+    parser = Parser(prog="%%labq", add_help=False, allow_abbrev=False, argument_default=argparse.SUPPRESS)
+    for flag, (option, parse, action) in FLAGS.items():
+        parser.add_argument(flag, dest=option, type=parse, action=action)
+    for flag in SWITCHES:
+        parser.add_argument(flag, action="store_true")
+    options = vars(parser.parse_args(words[:end]))
+
+    for option, parse, _ in FLAGS.values():
+        if parse is parse_pair and option in options:
+            options[option] = dict(options[option])
+    if options.pop("no_code", False):
+        if "code" in options:
+            raise LabqError("give --code or --no-code, but not both")
+    elif "workdir" not in options:
+        options.setdefault("code", ".")
+    return options, words[end + 1 :]

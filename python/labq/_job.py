@@ -1,0 +1,234 @@
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+from typing import Any, TextIO
+
+from . import _routes as routes
+from ._connection import Connection, Json
+from ._download import describe_download, download_outputs
+from ._html import draw_fields
+from ._logs import LogPrinter, LogReader
+from ._polling import poll
+from ._progress import say
+
+ENDED_STATES = ("succeeded", "failed", "cancelled")
+FOLLOW_PAUSE_SECONDS_MAX = 10
+PAGE_JOBS_MAX = 1000
+LOG_WARNINGS = {"partial": "is partial: its worker was lost before it sent the rest", "expired": "has expired"}
+
+
+class Job:
+    """A job as it was when last asked about. Reading an attribute makes no request; `refresh` and `wait` do."""
+
+    def __init__(self, connection: Connection, view: Json) -> None:
+        self._connection = connection
+        self._view = view
+        self._told_reason: str | None = None
+
+    @property
+    def id(self) -> int:
+        return int(self._view["id"])
+
+    @property
+    def state(self) -> str:
+        """`queued`, `starting`, `running`, `unreachable` or `stopping`, then `succeeded`, `failed` or `cancelled`."""
+        return str(self._view["state"])
+
+    @property
+    def exit_code(self) -> int | None:
+        code: int | None = self._view["exitCode"]
+        return code
+
+    @property
+    def reason(self) -> str | None:
+        """Why it waits, or why it ended badly."""
+        return str(self._view["reason"]["message"]) if self._view["reason"] else None
+
+    @property
+    def raw(self) -> dict[str, Any]:
+        """The whole job, as the REST API gives it."""
+        return self._view
+
+    def refresh(self) -> Job:
+        return self._apply(routes.GET_JOB)
+
+    def cancel(self) -> Job:
+        """Returns at once. A running job is `stopping` until its processes have gone."""
+        return self._apply(routes.CANCEL_JOB)
+
+    def hold(self) -> Job:
+        """Keeps a waiting job from starting, until `release`."""
+        return self._apply(routes.HOLD_JOB)
+
+    def release(self) -> Job:
+        return self._apply(routes.RELEASE_JOB)
+
+    def retry(self) -> Job:
+        """Queues a failed or cancelled job again."""
+        return self._apply(routes.RETRY_JOB)
+
+    def wait(self, timeout: float | None = None) -> Job:
+        """Returns when the job has ended, however it ended. A timeout (seconds) or an interrupt leaves it running."""
+        self._wait_until(self._has_ended, timeout)
+        return self
+
+    def logs(self, *, rank: int = 0, attempt: int | None = None) -> str:
+        """Stdout and stderr so far, or all of them if the job has ended. The latest attempt's unless given."""
+        if self._view["logState"] == "pending" and attempt in (None, self._view["attempt"]):
+            self.refresh()
+            # The end of a job is reported before the end of its log is stored.
+            if self._has_ended() and self._view["logState"] == "pending":
+                self._wait_until(lambda: not self._has_ended() or self._view["logState"] != "pending", None)
+        if attempt in (None, self._view["attempt"]):
+            self._warn_about_log()
+        reader = LogReader(self._connection, self.id, attempt or self._view["attempt"] or None, rank)
+        return "".join(reader.read(is_last=True))
+
+    def follow(self, timeout: float | None = None, *, file: TextIO | None = None) -> Job:
+        """As `wait`, but prints the log as it grows, of every node and of any later attempt."""
+
+        def printer_of(attempt: int) -> LogPrinter:
+            return LogPrinter(self._connection.once, self.id, attempt, self._view["spec"]["nodes"], file or sys.stdout)
+
+        printer = printer_of(max(1, self._view["attempt"]))
+
+        def print_more() -> bool:
+            nonlocal printer
+            self._update()
+            while printer.attempt <= self._view["attempt"]:
+                # Asked first: pages read after a log is no longer pending are all that there will be.
+                is_last = self._is_log_closed(printer.attempt)
+                printer.print_news(is_last)
+                if not is_last:
+                    return False
+                if printer.attempt < self._view["attempt"] or not self._has_ended():
+                    say(f"attempt {printer.attempt} of job {self.id} has ended")
+                printer = printer_of(printer.attempt + 1)
+            return self._has_ended()
+
+        poll(print_more, self._describe_wait, timeout, FOLLOW_PAUSE_SECONDS_MAX)
+        self._warn_about_log()
+        return self
+
+    def download(
+        self, to: str | os.PathLike[str] = ".", *, attempt: int | None = None, timeout: float | None = None
+    ) -> list[Path]:
+        """Waits for the job and its outputs, writes them under the paths they had, and returns those paths."""
+        folder = Path(to).expanduser()
+        paths = self._download(folder, attempt, timeout)
+        describe_download(paths, folder)
+        return paths
+
+    def __repr__(self) -> str:
+        return f"<labq.Job {self.id} {self.state}>"
+
+    def _repr_html_(self) -> str:
+        spec, row = self._view["spec"], self._row()
+        command = spec["command"] if isinstance(spec["command"], str) else shlex.join(spec["command"])
+        fields = {
+            "Name": row["name"],
+            "Command": command,
+            "Reason": self.reason,
+            "Exit code": self.exit_code,
+            "Worker": row["worker"],
+            "Ran for": None if row["duration_seconds"] is None else f"{row['duration_seconds']:.1f} s",
+            "Peak VRAM": None if row["peak_vram_mib"] is None else f"{row['peak_vram_mib']:,.0f} MiB",
+        }
+        return draw_fields(f"Job {self.id}: {self.state}", fields)
+
+    def _row(self) -> Json:
+        started_at, finished_at = parse_time(self._view["startedAt"]), parse_time(self._view["finishedAt"])
+        return {
+            "id": self.id,
+            "name": self._view["spec"].get("name"),
+            "state": self.state,
+            "exit_code": self.exit_code,
+            "reason": self.reason,
+            "attempt": self._view["attempt"],
+            "worker": ", ".join(placement["worker"] for placement in self._view["placements"]) or None,
+            "peak_vram_mib": self._view["usage"].get("peakVramMiB"),
+            "submitted_at": parse_time(self._view["submittedAt"]),
+            "started_at": started_at,
+            "finished_at": finished_at,
+            "duration_seconds": (finished_at - started_at).total_seconds() if started_at and finished_at else None,
+        }
+
+    def _download(self, folder: Path, attempt: int | None, timeout: float | None) -> list[Path]:
+        listing: Json = {}
+
+        def has_listing() -> bool:
+            self._update()
+            is_earlier = attempt is not None and attempt < self._view["attempt"]
+            if not is_earlier and self._view["outputsState"] == "pending":
+                return False
+            listing.update(self._connection.once.call(routes.LIST_OUTPUTS, id=self.id, attempt=attempt))
+            return bool(listing["state"] != "pending")
+
+        poll(has_listing, self._describe_wait, timeout)
+        if self.state in ("failed", "cancelled"):
+            say(self._describe())
+        if not self._view["spec"].get("outputs"):
+            say(f"job {self.id} was submitted with no outputs to keep")
+        return download_outputs(self._connection, self.id, listing, folder)
+
+    def _apply(self, route: routes.Route) -> Job:
+        self._view = self._connection.call(route, id=self.id)
+        return self
+
+    def _has_ended(self) -> bool:
+        return self.state in ENDED_STATES
+
+    def _update(self) -> None:
+        self._view = self._connection.once.call(routes.GET_JOB, id=self.id)
+        code = (self._view["reason"] or {}).get("code")
+        if self.state == "queued" and code not in (None, "offered", self._told_reason):
+            say(f"job {self.id} is waiting: {self.reason}")
+            self._told_reason = code
+
+    def _wait_until(self, condition: Callable[[], bool], timeout: float | None) -> None:
+        def is_met() -> bool:
+            self._update()
+            return condition()
+
+        poll(is_met, self._describe_wait, timeout)
+
+    def _is_log_closed(self, attempt: int) -> bool:
+        if attempt == self._view["attempt"] and self.state != "queued":
+            return bool(self._view["logState"] != "pending")
+        attempts = self._connection.once.call(routes.LIST_ATTEMPTS, id=self.id)["attempts"]
+        return not any(each["attempt"] == attempt and each["logState"] == "pending" for each in attempts)
+
+    def _warn_about_log(self) -> None:
+        if self._view["logState"] in LOG_WARNINGS:
+            say(f"the log of job {self.id} {LOG_WARNINGS[self._view['logState']]}")
+
+    def _describe(self) -> str:
+        outcome = "was cancelled" if self.state == "cancelled" else self.state
+        return f"job {self.id} {outcome}" + (f": {self.reason}" if self.reason else "")
+
+    def _describe_wait(self) -> str:
+        if self._has_ended():
+            return f"job {self.id} has ended, but its worker is still uploading"
+        return f"job {self.id} is still {self.state}" + (f" ({self.reason})" if self.reason else "")
+
+
+def list_jobs(connection: Connection, limit: int | None, **filters: str | None) -> list[Job]:
+    """Newest first. A page may be short without being the last."""
+    views: list[Json] = []
+    cursor = None
+    while limit is None or len(views) < limit:
+        wanted = PAGE_JOBS_MAX if limit is None else min(PAGE_JOBS_MAX, limit - len(views))
+        page = connection.call(routes.LIST_JOBS, None, **filters, limit=wanted, cursor=cursor)
+        views += page["jobs"]
+        if (cursor := page["cursor"]) is None:
+            break
+    return [Job(connection, view) for view in views]
+
+
+def parse_time(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text.replace("Z", "+00:00")) if text else None

@@ -1,0 +1,115 @@
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from . import _routes as routes
+from ._connection import Connection, Json
+from ._download import describe_download
+from ._html import draw_counts
+from ._job import ENDED_STATES, Job, list_jobs
+from ._polling import poll, time_left
+from ._progress import ProgressBar, is_notebook
+
+
+class JobSet:
+    """Jobs that are followed together, such as a sweep's."""
+
+    def __init__(self, connection: Connection, view: Json, points: Mapping[int, Json] | None = None) -> None:
+        self._connection = connection
+        self._view = view
+        self._points = points or {}
+
+    @property
+    def name(self) -> str:
+        return str(self._view["name"])
+
+    @property
+    def queue(self) -> str:
+        return str(self._view["queue"])
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many jobs were in each state when last asked."""
+        return dict(self._view["counts"])
+
+    def refresh(self) -> JobSet:
+        self._apply(self._connection, routes.GET_JOB_SET)
+        return self
+
+    def cancel(self) -> JobSet:
+        """Cancels all that has not ended."""
+        self._apply(self._connection, routes.CANCEL_JOB_SET)
+        return self
+
+    def wait(self, timeout: float | None = None) -> JobSet:
+        """Shows a progress bar until every job has ended. A timeout (seconds) or an interrupt leaves them running."""
+        drawing = None
+        if is_notebook():
+            from IPython.display import display
+
+            drawing = display(self, display_id=True)
+
+        def has_ended() -> bool:
+            self._apply(self._connection.once, routes.GET_JOB_SET)
+            if drawing:
+                drawing.update(self)
+            else:
+                bar.draw(*self._progress(), self._summary())
+            ended, total = self._progress()
+            return ended == total
+
+        with ProgressBar() as bar:
+            poll(has_ended, lambda: f"job set {self.name} has {self._summary()}", timeout)
+        return self
+
+    def jobs(self) -> list[Job]:
+        """The jobs as they are now, oldest first."""
+        return list_jobs(self._connection, None, queue=self.queue, jobSet=self.name)[::-1]
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One for each job, ready for `pandas.DataFrame`, with a column for each label and swept name.
+
+        A swept name that is also a standard column, such as `name`, becomes `label_name`.
+        """
+        rows = []
+        for job in self.jobs():
+            row = job._row()
+            labels = {**job.raw["spec"].get("labels", {}), **self._points.get(job.id, {})}
+            columns = {f"label_{name}" if name in row else name: value for name, value in labels.items()}
+            rows.append({"id": job.id, **columns, **row})
+        return rows
+
+    def download(self, to: str | os.PathLike[str] = ".", *, timeout: float | None = None) -> list[Path]:
+        """Waits for the jobs, and writes each one's outputs in a folder named by its id."""
+        started = time.monotonic()
+        ended, total = self.refresh()._progress()
+        if ended < total:
+            self.wait(timeout)
+        folder = Path(to).expanduser()
+        paths = []
+        for job in self.jobs():
+            paths += job._download(folder / str(job.id), None, time_left(timeout, started))
+        describe_download(paths, folder)
+        return paths
+
+    def __iter__(self) -> Iterator[Job]:
+        return iter(self.jobs())
+
+    def __repr__(self) -> str:
+        return f"<labq.JobSet {self.name}: {self._summary()}>"
+
+    def _repr_html_(self) -> str:
+        return draw_counts(f"Job set {self.name}", self.counts, self._summary())
+
+    def _apply(self, connection: Connection, route: routes.Route) -> None:
+        self._view = connection.call(route, queue=self.queue, set=self.name)
+
+    def _progress(self) -> tuple[int, int]:
+        return sum(self.counts.get(state, 0) for state in ENDED_STATES), sum(self.counts.values())
+
+    def _summary(self) -> str:
+        return ", ".join(f"{count:,} {state}" for state, count in self.counts.items() if count) or "no jobs"

@@ -1,0 +1,48 @@
+"""Every route that the client uses. A test holds this table against /openapi.json."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+from urllib.parse import quote, urlencode
+
+
+class Route(NamedTuple):
+    method: str
+    path: str
+    query: tuple[str, ...] = ()
+    is_idempotent: bool = True
+
+    def fill(self, parameters: Mapping[str, object]) -> str:
+        query = {name: value for name, value in parameters.items() if f"{{{name}}}" not in self.path}
+        assert set(query) <= set(self.query), f"{self.path} does not declare all of {list(query)}"
+        path = self.path.format_map({name: quote(str(value), safe="") for name, value in parameters.items()})
+        given = urlencode({name: value for name, value in query.items() if value is not None})
+        return f"{path}?{given}" if given else path
+
+
+# Submits are safe to repeat, because they always carry a key.
+SUBMIT_JOB = Route("POST", "/v1/jobs")
+SUBMIT_JOBS = Route("POST", "/v1/jobs/batch")
+LIST_JOBS = Route("GET", "/v1/jobs", ("state", "queue", "owner", "jobSet", "limit", "cursor"))
+GET_JOB = Route("GET", "/v1/jobs/{id}")
+LIST_ATTEMPTS = Route("GET", "/v1/jobs/{id}/attempts")
+CANCEL_JOB = Route("POST", "/v1/jobs/{id}/cancel")
+HOLD_JOB = Route("POST", "/v1/jobs/{id}/hold")
+RELEASE_JOB = Route("POST", "/v1/jobs/{id}/release")
+RETRY_JOB = Route("POST", "/v1/jobs/{id}/retry", is_idempotent=False)
+READ_LOG = Route("GET", "/v1/jobs/{id}/logs", ("rank", "attempt", "offset"))
+LIST_OUTPUTS = Route("GET", "/v1/jobs/{id}/outputs", ("attempt",))
+READ_OUTPUT = Route("GET", "/v1/jobs/{id}/outputs/{rank}/{index}", ("attempt", "offset"))
+
+GET_JOB_SET = Route("GET", "/v1/queues/{queue}/job-sets/{set}")
+CANCEL_JOB_SET = Route("POST", "/v1/queues/{queue}/job-sets/{set}/cancel")
+
+GET_SNAPSHOT = Route("GET", "/v1/snapshots/{sha256}")
+PUT_SNAPSHOT = Route("PUT", "/v1/snapshots/{sha256}")
+
+LIST_SECRETS = Route("GET", "/v1/secrets")
+PUT_SECRET = Route("PUT", "/v1/secrets/{name}")
+DELETE_SECRET = Route("DELETE", "/v1/secrets/{name}")
+
+GET_CALLER = Route("GET", "/v1/me")

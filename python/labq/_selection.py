@@ -1,0 +1,139 @@
+"""Which of a folder's files a snapshot holds. The rules are those of `labq submit`."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import stat
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from ._errors import LabqError
+from ._ignore import Rule, is_ignored, rules_above, rules_in
+from ._progress import format_bytes, plural
+
+SNAPSHOT_BYTES_MAX = 90 * 2**20
+SNAPSHOT_FILES_MAX = 50_000
+# Enough to name the largest folders, without walking the whole of a home folder.
+COUNTED_FILES_MAX = 4 * SNAPSHOT_FILES_MAX
+LARGEST_SHOWN_MAX = 5
+CACHES = ("__pycache__", ".ipynb_checkpoints")
+
+
+class Entry(NamedTuple):
+    path: str
+    size_bytes: int
+    link_target: str | None
+
+
+class Selection:
+    """Reads no contents but those of ignore files."""
+
+    def __init__(self, folder: str, include: Iterable[str] = ()) -> None:
+        self.root = Path(os.path.realpath(os.path.expanduser(folder)))
+        if not self.root.is_dir():
+            raise LabqError(f"code: {folder} is not a folder")
+        self.entries: list[Entry] = []
+        self.left_out: dict[str, str] = {}
+        """Why, by path."""
+        self._device = self.root.stat().st_dev
+        self._forced = {self._locate(path) for path in include}
+        self._above_forced = {parent for path in self._forced for parent in path.parents}
+        self._walk(self.root, rules_above(self.root), self.root in self._forced)
+        self.entries.sort()
+        self.size_bytes = sum(entry.size_bytes for entry in self.entries)
+        self._require_limits()
+
+    def _locate(self, given: str) -> Path:
+        path = Path(os.path.normpath(self.root / os.path.expanduser(given)))
+        # The last part may be a link, which is stored and not followed.
+        path = Path(os.path.realpath(path.parent), path.name)
+        if not os.path.lexists(path):
+            raise LabqError(f"include: {given} does not exist in {self.root}")
+        if not path.is_relative_to(self.root):
+            raise LabqError(f"include: {given} is outside {self.root}")
+        return path
+
+    def _walk(self, folder: Path, outer_rules: list[Rule], is_forced: bool) -> None:
+        rules = [] if is_forced else outer_rules + rules_in(folder)
+        for path in sorted(folder.iterdir()):
+            if len(self.entries) >= COUNTED_FILES_MAX:
+                return
+            try:
+                status = path.lstat()
+            except FileNotFoundError:
+                continue
+            is_wanted = is_forced or path in self._forced
+            why = None if is_wanted else self._find_exclusion(path, status, rules)
+            if why is None:
+                self._add(path, status, rules, is_wanted)
+                continue
+            self._leave_out(path, status, f"{why}, but for what is included" if path in self._above_forced else why)
+            if path in self._above_forced:
+                self._add_forced_within(path)
+
+    def _add_forced_within(self, folder: Path) -> None:
+        for path in sorted(self._forced):
+            if folder in path.parents and self._forced.isdisjoint(path.parents):
+                self._add(path, path.lstat(), [], is_forced=True)
+
+    def _find_exclusion(self, path: Path, status: os.stat_result, rules: list[Rule]) -> str | None:
+        is_folder = stat.S_ISDIR(status.st_mode)
+        if path.name == ".git":
+            return "Git's own"
+        if path.name in CACHES:
+            return "cache"
+        if (path.name == ".env" or path.name.startswith(".env.")) and path.name != ".env.example":
+            return "may hold secrets"
+        if is_ignored(rules, path, is_folder):
+            return "ignored"
+        # Only folders are compared: on overlayfs a plain file can report the device of its layer.
+        if is_folder and status.st_dev != self._device:
+            return "another mount"
+        if is_folder and any(os.path.lexists(path / marker) for marker in ("pyvenv.cfg", "conda-meta")):
+            return "virtual environment"
+        return None
+
+    def _add(self, path: Path, status: os.stat_result, rules: list[Rule], is_forced: bool) -> None:
+        relative = path.relative_to(self.root).as_posix()
+        target = os.readlink(path) if stat.S_ISLNK(status.st_mode) else None
+        if not is_unicode(relative + (target or "")):
+            self._leave_out(path, status, "name is not UTF-8")
+        elif stat.S_ISDIR(status.st_mode):
+            self._walk(path, rules, is_forced)
+        elif stat.S_ISREG(status.st_mode):
+            self.entries.append(Entry(relative, status.st_size, None))
+        elif target is None:
+            self._leave_out(path, status, "not a regular file")
+        elif posixpath.normpath(posixpath.join(posixpath.dirname(relative), target)).split("/")[0] == "..":
+            self._leave_out(path, status, "links outside the folder")
+        else:
+            self.entries.append(Entry(relative, 0, target))
+
+    def _leave_out(self, path: Path, status: os.stat_result, why: str) -> None:
+        self.left_out[path.relative_to(self.root).as_posix() + ("/" if stat.S_ISDIR(status.st_mode) else "")] = why
+
+    def _require_limits(self) -> None:
+        count = len(self.entries)
+        if self.size_bytes <= SNAPSHOT_BYTES_MAX and count <= SNAPSHOT_FILES_MAX:
+            return
+        sizes: Counter[str] = Counter()
+        counts: Counter[str] = Counter()
+        for entry in self.entries:
+            top = "".join(entry.path.partition("/")[:2])
+            sizes[top] += entry.size_bytes
+            counts[top] += 1
+        largest = (sizes if self.size_bytes > SNAPSHOT_BYTES_MAX else counts).most_common(LARGEST_SHOWN_MAX)
+        named = ", ".join(f"{top} ({format_bytes(sizes[top])}, {plural(counts[top], 'file')})" for top, _ in largest)
+        raise LabqError(
+            f"{self.root} holds {'at least ' if count >= COUNTED_FILES_MAX else ''}{format_bytes(self.size_bytes)} in "
+            f"{plural(count, 'file')}; a snapshot holds at most {format_bytes(SNAPSHOT_BYTES_MAX)} and "
+            f"{SNAPSHOT_FILES_MAX:,} files. The largest: {named}. List what the job does not need in .labqignore"
+        )
+
+
+def is_unicode(text: str) -> bool:
+    """Python stands in for a name's undecodable bytes with surrogates."""
+    return not any("\ud800" <= character <= "\udfff" for character in text)

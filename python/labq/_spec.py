@@ -1,0 +1,95 @@
+"""Keyword arguments become a job spec. The server checks the values."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypedDict, Union
+
+from ._connection import Json
+from ._job import Job
+
+StrPath = Union[str, "os.PathLike[str]"]
+Command = Union[str, Sequence[Union[StrPath, float]]]
+
+
+class JobOptions(TypedDict, total=False):
+    name: str | None
+    labels: Mapping[str, object] | None
+    key: str | None
+    queue: str | None
+    job_set: str | None
+    max_parallel: int | None
+    type: str | None
+    slot_pool: str | None
+    priority: int | None
+    tier: str | None
+    held: bool | None
+    after: Job | int | Iterable[Job | int] | None
+    nodes: int | None
+    gpus: int | None
+    vram_gb: float | None
+    min_vram_gb: float | None
+    gpu_backend: str | None
+    gpu_models: str | Iterable[str] | None
+    cpus: float | None
+    memory_gb: float | None
+    worker_labels: Mapping[str, object] | None
+    require_paths: StrPath | Iterable[StrPath] | None
+    env: Mapping[str, object] | None
+    secrets: str | Iterable[str] | None
+    time_limit_seconds: float | None
+    grace_seconds: float | None
+    retries: int | None
+    offline_limit_seconds: float | None
+    preemptible: bool | None
+    code: StrPath | None
+    include: StrPath | Iterable[StrPath] | None
+    workdir: StrPath | None
+    conda: StrPath | None
+    image: StrPath | None
+    outputs: StrPath | Iterable[StrPath] | None
+
+
+LIST_OPTIONS = {"after", "gpu_models", "require_paths", "secrets", "include", "outputs"}
+
+
+def build_spec(command: Command, options: Mapping[str, object]) -> Json:
+    """`code` and `include` are still local paths in the result. An option that is None is not given."""
+    if isinstance(command, str):
+        spec: Json = {"command": command}
+    else:
+        spec = {"command": [str(to_json(word)) for word in to_list(command)]}
+    for option, value in options.items():
+        if option not in JobOptions.__annotations__:
+            nearest = difflib.get_close_matches(option, JobOptions.__annotations__, n=1)
+            raise TypeError(f"unknown option {option}" + (f"; did you mean {nearest[0]}?" if nearest else ""))
+        if value is not None:
+            spec[camel_case(option)] = to_json(to_list(value) if option in LIST_OPTIONS else value)
+    return spec
+
+
+def camel_case(option: str) -> str:
+    return re.sub("_(.)", lambda match: match[1].upper(), option)
+
+
+def to_list(value: object) -> list[object]:
+    if isinstance(value, (set, frozenset)):
+        # Their order differs between runs, and a repeated key needs the same spec.
+        return sorted(value, key=repr)
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, (str, bytes)) else [value]
+
+
+def to_json(value: Any) -> Any:
+    if isinstance(value, Job):
+        return value.id
+    if isinstance(value, (os.PathLike, bytes)):
+        return os.fsdecode(value)
+    if isinstance(value, Mapping):
+        return {name: to_json(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [to_json(each) for each in value]
+    # NumPy's numbers are not JSON's.
+    return value.item() if hasattr(value, "item") else value
