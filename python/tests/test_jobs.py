@@ -1,0 +1,129 @@
+import io
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import PROJECT, eventually, write_files
+
+import labq
+
+
+def test_a_folder_goes_out_and_results_come_back(client, tmp_path):
+    write_files(tmp_path, {"work/run.sh": "#!/bin/sh\nmkdir out; echo weights > out/model.txt; echo trained"})
+    (tmp_path / "work/run.sh").chmod(0o755)
+    job = client.submit("./run.sh", gpus=1, min_vram_gb=16, code=tmp_path / "work", outputs="out/**")
+    assert job.download(tmp_path / "results", timeout=60) == [tmp_path / "results/out/model.txt"]
+    assert (tmp_path / "results/out/model.txt").read_text() == "weights\n"
+    assert (job.state, job.exit_code, job.reason, job.logs()) == ("succeeded", 0, None, "trained\n")
+
+
+def test_a_failed_job_is_returned_and_can_be_retried(client):
+    job = client.submit("echo attempt $LABQ_ATTEMPT; [ $LABQ_ATTEMPT = 2 ] || exit 3").wait(60)
+    assert (job.state, job.exit_code) == ("failed", 3)
+    assert "3" in job.reason
+    assert job.retry().wait(60).state == "succeeded"
+    assert (job.logs(attempt=1), job.logs()) == ("attempt 1\n", "attempt 2\n")
+
+
+def test_the_log_is_whole_right_after_wait(client):
+    script = "import sys; sys.stdout.buffer.write(('x' + '€' * 99 + '\\n').encode() * 10_000 + b'\\xff')"
+    assert client.submit([sys.executable, "-c", script]).wait(60).logs() == f"x{'€' * 99}\n" * 10_000 + "\ufffd"
+
+
+def test_the_log_of_a_running_job_is_what_it_has_so_far(client, gate):
+    job = client.submit(f"echo one; {gate.wait}; echo two")
+    assert eventually(job.logs) == "one\n"
+    gate.open()
+    assert job.wait(60).logs() == "one\ntwo\n"
+
+
+def test_follow_prints_while_the_job_runs(client, gate):
+    class Screen(io.StringIO):
+        def write(self, text):
+            gate.open()
+            return super().write(text)
+
+    screen = Screen()
+    assert client.submit(f"echo one; {gate.wait}; printf two").follow(60, file=screen).state == "succeeded"
+    assert screen.getvalue() == "one\ntwo"
+
+
+def test_follow_prints_every_attempt_and_node(client, capsys):
+    client.submit("echo attempt $LABQ_ATTEMPT; [ $LABQ_ATTEMPT = 2 ]", retries=1).follow(60)
+    assert capsys.readouterr().out == "attempt 1\nattempt 2\n"
+    client.submit("printf 'rank %s' $LABQ_NODE_RANK", nodes=2).follow(60)
+    assert sorted(capsys.readouterr().out.splitlines()) == ["[0] rank 0", "[1] rank 1"]
+
+
+def test_a_job_that_never_started_has_an_empty_log(client, capsys):
+    job = client.submit("true", held=True)
+    assert job.logs() == ""
+    assert (job.cancel().follow(60).state, job.logs(), capsys.readouterr().out) == ("cancelled", "", "")
+
+
+def test_a_timeout_says_why_the_job_waits_and_leaves_it(client):
+    job = client.submit("true", gpus=8)
+    with pytest.raises(TimeoutError, match="is still queued") as caught:
+        job.wait(timeout=0)
+    assert job.reason in str(caught.value)
+    assert job.refresh().state == "queued"
+    assert job.cancel().state == "cancelled"
+
+
+def test_interrupting_wait_leaves_the_job_running(proxy, token, gate):
+    job = proxy.client.submit(gate.wait)
+    script = f"import labq; labq.Client({proxy.url!r}, {token!r}).job({job.id}).wait()"
+    with subprocess.Popen([sys.executable, "-c", script], cwd=PROJECT / "python", stderr=subprocess.PIPE) as waiter:
+        eventually(lambda: len(proxy.seen("GET /v1/jobs")) >= 2)
+        waiter.send_signal(signal.SIGINT)
+        assert b"KeyboardInterrupt" in waiter.stderr.read()
+    gate.open()
+    assert job.wait(60).state == "succeeded"
+
+
+def test_options_take_what_python_has_at_hand(client):
+    first = client.submit("true", held=True)
+    second = client.submit(["echo", Path("a b"), 0.5], after=first, env={"DATA": Path("/data"), "N": 3}, gpus=None)
+    assert second.hold().raw["spec"].items() >= {"after": [first.id], "env": {"DATA": "/data", "N": "3"}}.items()
+    first.release()
+    assert second.release().wait(60).logs() == "a b 0.5\n"
+
+
+def test_mistakes_are_named(client):
+    with pytest.raises(TypeError, match=r"unknown option min_vram; did you mean min_vram_gb\?"):
+        client.submit("true", min_vram=16)
+    with pytest.raises(labq.RequestError, match="gpus") as caught:
+        client.submit("true", gpus=-1)
+    assert (caught.value.status, caught.value.code) == (400, "invalid_request")
+    with pytest.raises(labq.LabqError, match="not both"):
+        client.submit("true", code=".", workdir="/data")
+    with pytest.raises(labq.LabqError, match="without code"):
+        client.submit("true", include="data")
+
+
+def test_jobs_are_listed_newest_first(client):
+    jobs = [client.submit("true", held=True) for _ in range(3)]
+    owner = jobs[1].cancel().raw["owner"]
+    assert [job.id for job in client.jobs(owner=owner, limit=2)] == [jobs[2].id, jobs[1].id]
+    assert [job.id for job in client.jobs(queue=owner, state="cancelled")] == [jobs[1].id]
+
+
+def test_a_secret_reaches_the_job_and_not_its_log(client):
+    client.set_secret("API_KEY", "placeholder-0123456789")
+    assert client.secret_names() == ["API_KEY"]
+    log = client.submit("echo ${#API_KEY} $API_KEY", secrets="API_KEY").wait(60).logs()
+    assert log.startswith("22 ")
+    assert "placeholder" not in log
+    client.delete_secret("API_KEY")
+    with pytest.raises(labq.RequestError, match="API_KEY"):
+        client.submit("true", secrets=["API_KEY"])
+
+
+def test_a_drawing_escapes_what_people_wrote(client):
+    html = client.submit("<script>a</script>", name='<img src="x">', held=True)._repr_html_()
+    assert "&lt;script&gt;a" in html
+    assert "&lt;img src=&quot;x&quot;&gt;" in html
+    assert "<script" not in html
+    assert "<img" not in html
