@@ -104,7 +104,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       ready.resolve();
     },
   });
-  const runner: Runner = new Runner(state, identity, options, { client, session, gpus, note });
+  const runner: Runner = new Runner(state, identity, options, { client, session, gpus, note, welcomed: ready.promise });
 
   // In this order, so that the first sample already knows which processes are our jobs'.
   runner.recover();

@@ -23,6 +23,8 @@ export interface Services {
   client: Client;
   session: Session;
   gpus: GpuMonitor;
+  /** Settles when this agent has first been reconciled. */
+  welcomed: Promise<void>;
   note(message: string): void;
 }
 
@@ -104,8 +106,10 @@ export class Attempt {
 
   async #storeOutputs({ neverRan }: Ending): Promise<void> {
     if (neverRan || !this.execution.entry.order.outputs?.length) return;
+    let uploader: OutputUploader | undefined;
     await this.#persist("outputs", async () => {
-      const { isPartial } = await new OutputUploader(this.#services.client, this.execution).upload();
+      uploader ??= new OutputUploader(this.#services.client, this.execution);
+      const { isPartial } = await uploader.upload();
       await this.#report({ type: "outputsStored", ref: this.ref, isPartial });
     });
   }

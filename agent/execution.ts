@@ -6,7 +6,7 @@ import path from "node:path";
 import type { Reason } from "../src/protocol/fields.ts";
 import { formatDuration, formatMemory } from "../src/protocol/format.ts";
 import type { Exit, Order } from "../src/protocol/frames.ts";
-import { hasCode, messageOf, readRecord, removeIfEmpty, writeRecord } from "./files.ts";
+import { hasCode, messageOf, readRecord, removeIfEmpty, withoutDisk, writeRecord } from "./files.ts";
 import { wasOutOfMemory } from "./process/cgroup.ts";
 import { BOOT_ID } from "./process/identity.ts";
 import { MissingProgram } from "./process/programs.ts";
@@ -240,13 +240,4 @@ export class Execution {
 /** A failed system call is the machine's doing. Anything else that keeps a job from starting is the job's. */
 function hasSystemCause(error: unknown): boolean {
   return error instanceof Error && "syscall" in error && !hasCode(error, "E2BIG");
-}
-
-/** For notes to a later agent. This one knows without them, and must carry on when the disk is full. */
-function withoutDisk(write: () => void): void {
-  try {
-    write();
-  } catch {
-    // A later agent then finds the attempt orphaned, which is safe.
-  }
 }

@@ -59,3 +59,20 @@ export async function readAt(file: string, offset: number, lengthMax: number): P
   const { buffer, bytesRead } = await handle.read(Buffer.allocUnsafe(lengthMax), 0, lengthMax, offset);
   return buffer.subarray(0, bytesRead);
 }
+
+/** For notes to a later agent, which can do without them. This one must carry on when the disk is full. */
+export function withoutDisk(write: () => void): void {
+  try {
+    write();
+  } catch {
+    // See above.
+  }
+}
+
+/**
+ * Looks at a path that a job named. Never in step with the agent, because it may be on a mount that hangs.
+ * NFS may hide from root what it shows the job's own user, so to root "not allowed" counts as a yes.
+ */
+export function probe(file: string, isWanted: (stat: fs.Stats) => boolean = () => true): Promise<boolean> {
+  return fs.promises.stat(file).then(isWanted, (error) => hasCode(error, "EACCES") && process.getuid?.() === 0);
+}

@@ -1,7 +1,6 @@
-import fs from "node:fs";
 import { LACKS_MAX } from "../src/protocol/limits.ts";
 import { splitNeed } from "../src/protocol/worker.ts";
-import { hasCode } from "./files.ts";
+import { probe } from "./files.ts";
 import { findCondaEnvironment } from "./launch/conda.ts";
 import { findRuntime } from "./launch/container.ts";
 
@@ -15,7 +14,8 @@ const FORGETTABLE_MS = 600_000;
 export class Needs {
   /** Since when, oldest first. */
   readonly #lacking = new Map<string, number>();
-  /** One at a time for each need, since a check on a dead mount never returns and holds one of Node's few threads. */
+  /** One check at a time: one on a dead mount never returns, and holds one of Node's four threads. */
+  #turn: Promise<unknown> = Promise.resolve();
   readonly #checks = new Map<string, Promise<boolean>>();
   #isOverwhelmed = false;
 
@@ -52,9 +52,15 @@ export class Needs {
     return performance.now() - oldest[1] > FORGETTABLE_MS && this.#lacking.delete(oldest[0]);
   }
 
-  async #has(need: string): Promise<boolean> {
-    const check = this.#checks.get(need) ?? isPresent(need).finally(() => this.#checks.delete(need));
+  #enqueue(need: string): Promise<boolean> {
+    const check = this.#turn.then(() => isPresent(need)).finally(() => this.#checks.delete(need));
     this.#checks.set(need, check);
+    this.#turn = check;
+    return check;
+  }
+
+  async #has(need: string): Promise<boolean> {
+    const check = this.#checks.get(need) ?? this.#enqueue(need);
     const { promise, resolve } = Promise.withResolvers<boolean>();
     const timer = setTimeout(resolve, PATIENCE_MS, false);
     return Promise.race([check, promise]).finally(() => clearTimeout(timer));
@@ -65,11 +71,7 @@ export class Needs {
 async function isPresent(need: string): Promise<boolean> {
   const [kind, which] = splitNeed(need);
   if (kind === "conda") return (await findCondaEnvironment(which)) !== undefined;
-  if (kind === "runtime") return findRuntime(which === "apptainer") !== undefined;
+  if (kind === "runtime") return (await findRuntime(which === "apptainer")) !== undefined;
   if (kind !== "path" && kind !== "folder") return false;
-  // NFS may hide from the agent what it shows the job's own user.
-  return fs.promises.stat(which).then(
-    (stat) => kind === "path" || stat.isDirectory(),
-    (error) => hasCode(error, "EACCES") && process.getuid?.() === 0,
-  );
+  return probe(which, (stat) => kind === "path" || stat.isDirectory());
 }

@@ -1,4 +1,4 @@
-import type { Client } from "../src/client/client.ts";
+import type { Body, Client } from "../src/client/client.ts";
 import { hasStatus } from "../src/client/errors.ts";
 import type { RequestOf } from "../src/protocol/endpoints.ts";
 
@@ -15,7 +15,7 @@ export class Pass {
     this.#purpose = { ref, use };
   }
 
-  send(method: "PUT" | "POST", path: string, body: Blob): Promise<unknown> {
+  send(method: "PUT" | "POST", path: string, body: Body): Promise<unknown> {
     return this.use((client) => client.upload(method, path, body));
   }
 

@@ -36,8 +36,8 @@ export class CardWatch {
   #byHand: { users: string[]; atMs: number } | undefined;
   #recentForeign: { mebibytes: number; atMs: number }[] = [];
   #reportedForeignMiB = 0;
-  /** Memory of no listed process, as it was before the last job ended. */
-  #baselineMiB = 0;
+  /** Memory of no listed process, as it was when the card last had no job. Unknown if this agent has never seen it so. */
+  #baselineMiB: number | undefined;
   #returning: { jobId: number; sinceMs: number; isItemized: boolean } | undefined;
   #wasItemized = false;
 
@@ -51,7 +51,7 @@ export class CardWatch {
     const listedMiB = sum(strangers);
     const unlistedMiB =
       jobsMiB === null || device.usedMiB === null
-        ? this.#baselineMiB
+        ? (this.#baselineMiB ?? 0)
         : Math.max(0, device.usedMiB - jobsMiB - listedMiB);
     const unreturned = this.#findUnreturned(strangers, unlistedMiB, nowMs);
     if (jobsMiB !== 0) this.#wasItemized = isItemized;
@@ -75,8 +75,10 @@ export class CardWatch {
 
   #findUnreturned(strangers: Stranger[], unlistedMiB: number, nowMs: number): string | undefined {
     const returning = this.#returning;
-    const isAwaited = returning && (returning.isItemized || nowMs - returning.sinceMs < BLIND_RETURN_MS);
-    if (!isAwaited || unlistedMiB <= this.#baselineMiB + RETURN_SLACK_MIB) this.#returning = undefined;
+    const isAwaited =
+      returning &&
+      ((returning.isItemized && this.#baselineMiB !== undefined) || nowMs - returning.sinceMs < BLIND_RETURN_MS);
+    if (!isAwaited || unlistedMiB <= (this.#baselineMiB ?? 0) + RETURN_SLACK_MIB) this.#returning = undefined;
     const jobId = strangers.find(({ leftBy }) => leftBy !== undefined)?.leftBy ?? this.#returning?.jobId;
     return jobId === undefined ? undefined : `has not given back the memory of job ${jobId}`;
   }

@@ -1,7 +1,9 @@
 // Finds and activates a conda environment without running conda, which takes a second to start and is not on a service's PATH.
+
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
+import { probe } from "../files.ts";
 import { findProgram } from "../process/programs.ts";
 
 const USUAL_ROOTS = [
@@ -17,7 +19,7 @@ const USUAL_ROOTS = [
 /** By absolute path, or by name among the agent's user's. Resolves with its prefix. */
 export async function findCondaEnvironment(which: string, env = process.env): Promise<string | undefined> {
   for (const prefix of path.isAbsolute(which) ? [which] : await prefixesNamed(which, env)) {
-    if (await fs.promises.stat(path.join(prefix, "conda-meta")).then(Boolean, () => false)) return prefix;
+    if (await probe(path.join(prefix, "conda-meta"))) return prefix;
   }
   return undefined;
 }
@@ -58,8 +60,8 @@ export async function condaVariables(prefix: string, searchPath = ""): Promise<R
 }
 
 /** Packages such as CUDA's and compilers bring activation scripts, written for bash. */
-export function withActivationScripts(prefix: string, argv: string[]): string[] {
-  if (!fs.existsSync(path.join(prefix, "etc", "conda", "activate.d"))) return argv;
+export async function withActivationScripts(prefix: string, argv: string[]): Promise<string[]> {
+  if (!(await probe(path.join(prefix, "etc", "conda", "activate.d")))) return argv;
   // In a function, so that a script's `set --` cannot touch the command.
   const script =
     'activate() { for labq_script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ ! -f "$labq_script" ] || . "$labq_script"; done; }; activate; exec "$@"';

@@ -1,4 +1,6 @@
 // Wraps a command in whichever container runtime the machine has.
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
 import { needsApptainer } from "../../src/protocol/job-spec.ts";
 import type { Card } from "../../src/protocol/worker.ts";
 import { findProgram } from "../process/programs.ts";
@@ -12,12 +14,18 @@ export interface Runtime {
   file: string;
 }
 
-export function findRuntime(isApptainerOnly: boolean, searchPath = process.env.PATH): Runtime | undefined {
-  const found = (isApptainerOnly ? RUNTIMES.slice(0, 1) : RUNTIMES).map((name) => ({
-    name,
-    file: findProgram(name, searchPath),
-  }));
-  return found.find((runtime): runtime is Runtime => runtime.file !== undefined);
+export async function findRuntime(isApptainerOnly: boolean): Promise<Runtime | undefined> {
+  for (const name of isApptainerOnly ? RUNTIMES.slice(0, 1) : RUNTIMES) {
+    const file = findProgram(name);
+    // Docker's command is often there when its daemon is down, or is not ours to use. `version` fails then.
+    if (
+      file &&
+      (name !== "docker" ||
+        (await promisify(execFile)(file, ["version"], { timeout: 2000 }).then(Boolean, () => false)))
+    )
+      return { name, file };
+  }
+  return undefined;
 }
 
 export interface Containment {
@@ -104,5 +112,17 @@ function inEngine({ name, file }: Runtime, launch: Launch, containment: Containm
     ...Object.keys(env).flatMap((variable) => ["--env", variable]),
     ...["--entrypoint", program, image.replace(/^docker:\/\//, ""), ...args],
   ];
-  return { ...launch, argv, env, sweep: [...(launch.dropPrivileges ?? []), file, "rm", "--force", `labq-${run}`] };
+  return {
+    ...launch,
+    argv,
+    env,
+    sweep: [
+      ...(launch.dropPrivileges ?? []),
+      file,
+      "rm",
+      "--force",
+      ...(name === "podman" ? ["--ignore"] : []),
+      `labq-${run}`,
+    ],
+  };
 }

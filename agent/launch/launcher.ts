@@ -13,7 +13,7 @@ import type { GpuMonitor } from "../gpus/monitor.ts";
 import { saveSecrets } from "../logs/masker.ts";
 import { Pass } from "../pass.ts";
 import { makeCgroup } from "../process/cgroup.ts";
-import { findProgram, MissingProgram } from "../process/programs.ts";
+import { requireProgram } from "../process/programs.ts";
 import type { Launch } from "../process/supervisor.ts";
 import type { StateDir } from "../state-dir.ts";
 import { type Account, accountFor, accountVariables, dropPrivilegesTo, makeSharedFolder } from "./account.ts";
@@ -30,6 +30,7 @@ export interface LaunchOptions {
 interface Services {
   client: Client;
   gpus: GpuMonitor;
+  welcomed: Promise<void>;
   findPort(): Promise<number | undefined>;
 }
 
@@ -64,6 +65,8 @@ export class Launcher {
     const patient = this.#services.client.with({ patienceMs: Number.POSITIVE_INFINITY });
     const untilStopped = <T>(work: () => Promise<T>) => patient.retrying(work, () => !stopped.aborted);
 
+    // An attempt that an earlier agent left unstarted may have been cancelled since, and its cards are not known yet.
+    await this.#services.welcomed;
     const account = await accountFor(this.#options.runAs, order);
     if (account) writeRecord(path.join(dir, "uid.json"), account.uid);
     const { code } = order;
@@ -99,9 +102,8 @@ export class Launcher {
     const activated = prefix ? await condaVariables(prefix, launch.env.PATH ?? process.env.PATH) : undefined;
     const env = { ...activated, ...launch.env, ...(activated?.PATH && { PATH: activated.PATH }) };
     const [program = ""] = launch.argv;
-    if (!findProgram(program, env.PATH ?? process.env.PATH, launch.workDir))
-      throw new MissingProgram(program, launch.workDir, this.#worker);
-    return { ...launch, env, argv: prefix ? withActivationScripts(prefix, launch.argv) : launch.argv };
+    await requireProgram(program, env.PATH ?? process.env.PATH, launch.workDir, this.#worker);
+    return { ...launch, env, argv: prefix ? await withActivationScripts(prefix, launch.argv) : launch.argv };
   }
 
   async #inContainer(
@@ -110,7 +112,7 @@ export class Launcher {
     { order, run, checkpointDir }: Entry,
     account: Account | undefined,
   ): Promise<Launch> {
-    const runtime = findRuntime(needsApptainer(image));
+    const runtime = await findRuntime(needsApptainer(image));
     if (!runtime) throw new Error("its container runtime has gone");
     const scratchDir = scratchDirOf(this.#state, order.ref);
     if (runtime.name === "apptainer") await makeOwnFolder(scratchDir, account);

@@ -25,7 +25,7 @@ export class LogShipper {
   async shipSegments(): Promise<void> {
     for (let offset = readRecord<number>(this.#shippedFile) ?? 0; offset < this.#log.size && !this.#log.isFinal; ) {
       const bytes = await this.#log.read(offset, SEGMENT_BYTES_MAX);
-      await this.#pass.send("PUT", `${TICKET_PATHS.logSegment}?offset=${offset}`, new Blob([bytes]));
+      await this.#pass.send("PUT", `${TICKET_PATHS.logSegment}?offset=${offset}`, bytes);
       offset += bytes.length;
       writeRecord(this.#shippedFile, offset);
     }

@@ -1,9 +1,11 @@
 // Finding and opening the files that a job asked to keep. The job made this folder, so nothing in it is trusted.
+
 import fs from "node:fs";
 import path from "node:path";
 import picomatch from "picomatch";
 import { OUTPUT_FILES_MAX } from "../../src/protocol/limits.ts";
 import { outputPath } from "../../src/protocol/outputs.ts";
+import { hasCode } from "../files.ts";
 
 export interface Collection {
   paths: string[];
@@ -12,8 +14,11 @@ export interface Collection {
   isPartial: boolean;
 }
 
-/** A glob that names a folder keeps all in it, and one that starts with `!` leaves things out. */
-export async function collectOutputs(dir: string, globs: string[]): Promise<Collection> {
+/**
+ * A glob that names a folder keeps all in it, and one that starts with `!` leaves things out.
+ * With `uid`, other users' files are not even named: the agent can see into folders that the job cannot.
+ */
+export async function collectOutputs(dir: string, globs: string[], uid?: number): Promise<Collection> {
   const patterns = globs.map((glob) =>
     glob
       .replace(/^(!?)(\.\/)+/, "$1")
@@ -21,16 +26,20 @@ export async function collectOutputs(dir: string, globs: string[]): Promise<Coll
       .replace(/^\.?$/, "**"),
   );
   const excluders = patterns.filter((pattern) => pattern.startsWith("!")).map((pattern) => matcherOf(pattern.slice(1)));
+  const isTheirs = async (file: string) =>
+    uid === undefined || (await fs.promises.lstat(path.join(dir, file)).catch(() => undefined))?.uid === uid;
   const paths = new Set<string>();
   const notes = new Set<string>();
-  let isPartial = false;
+  const losses = new Set<string>();
 
   for (const [index, pattern] of patterns.entries()) {
     if (pattern.startsWith("!")) continue;
     let hasMatched = false;
     const isMatch = matcherOf(pattern);
     for await (const [file, entry] of walk(dir, "", pruneBy(pattern))) {
-      if (!isMatch(file) || excluders.some((isExcluded) => isExcluded(file))) continue;
+      if (!entry) losses.add(`a folder that ${globs[index]} looks in could not be read`);
+      if (!entry || !isMatch(file) || excluders.some((isExcluded) => isExcluded(file)) || !(await isTheirs(file)))
+        continue;
       hasMatched = true;
       if (!entry.isFile())
         notes.add(
@@ -38,14 +47,15 @@ export async function collectOutputs(dir: string, globs: string[]): Promise<Coll
         );
       else if (paths.has(file) || (paths.size < OUTPUT_FILES_MAX && outputPath.safeParse(file).success))
         paths.add(file);
-      else isPartial = true;
+      else
+        losses.add(
+          `only ${OUTPUT_FILES_MAX} files are kept, with paths of up to 1,024 characters; pack the rest in an archive`,
+        );
     }
-    if (!hasMatched) notes.add(`${globs[index]} matched nothing`);
+    if (!hasMatched)
+      notes.add(`${globs[index]} matched nothing${uid === undefined ? "" : " that the job's user owns"}`);
   }
-  const limits = isPartial
-    ? [`only ${OUTPUT_FILES_MAX} files are kept, with paths of up to 1,024 characters; pack the rest in an archive`]
-    : [];
-  return { paths: [...paths].sort(), notes: [...limits, ...notes], isPartial };
+  return { paths: [...paths].sort(), notes: [...losses, ...notes], isPartial: losses.size > 0 };
 }
 
 function matcherOf(pattern: string): (file: string) => boolean {
@@ -64,13 +74,17 @@ function pruneBy(pattern: string): (folder: string[]) => boolean {
   return (folder) => folder.every((name, depth) => fixed[depth]?.(name) ?? true);
 }
 
-/** A link to a folder is an entry like any other, and is never entered. */
+/** A link to a folder is an entry like any other, and is never entered. A folder that cannot be read comes with null. */
 async function* walk(
   root: string,
   folder: string,
   mayHold: (folder: string[]) => boolean,
-): AsyncGenerator<[string, fs.Dirent]> {
-  for (const entry of await fs.promises.readdir(path.join(root, folder), { withFileTypes: true }).catch(() => [])) {
+): AsyncGenerator<[string, fs.Dirent | null]> {
+  const entries = await fs.promises
+    .readdir(path.join(root, folder), { withFileTypes: true })
+    .catch((error) => (hasCode(error, "ENOENT") ? [] : null));
+  if (!entries) yield [folder, null];
+  for (const entry of entries ?? []) {
     const file = path.join(folder, entry.name);
     if (!entry.isDirectory()) yield [file, entry];
     else if (mayHold(file.split("/"))) yield* walk(root, file, mayHold);

@@ -7,7 +7,7 @@ import { TICKET_PATHS } from "../../src/protocol/endpoints.ts";
 import { MIB, OUTPUT_FILE_BYTES_MAX, OUTPUT_PART_BYTES } from "../../src/protocol/limits.ts";
 import { OUTPUT_NOTES_MAX, type OutputManifest } from "../../src/protocol/outputs.ts";
 import type { Execution } from "../execution.ts";
-import { messageOf, readIfExists, readRecord, writeRecord } from "../files.ts";
+import { messageOf, readIfExists, readRecord, withoutDisk, writeRecord } from "../files.ts";
 import { readUid } from "../launch/launcher.ts";
 import { Pass } from "../pass.ts";
 import { type Collection, collectOutputs, openOutput } from "./collect.ts";
@@ -29,14 +29,16 @@ export class OutputUploader {
   readonly #journalFile: string;
   /** What has been stored, by file, upload or part. */
   readonly #journal = new Map<string, unknown>();
+  #collection: Collection | undefined;
+  #isResumable = false;
   #largeTurn: Promise<unknown> = Promise.resolve();
 
   constructor(client: Client, execution: Execution) {
     this.#execution = execution;
     this.#pass = new Pass(client, execution.entry.order.ref, "outputs");
     this.#journalFile = path.join(execution.dir, "uploads.jsonl");
-    // A line that a crash cut short has no closing bracket.
-    for (const line of readIfExists(this.#journalFile)?.match(/^\[.*\]$/gm) ?? [])
+    // A line that a crash cut short ends too early.
+    for (const line of readIfExists(this.#journalFile)?.match(/^\[".*(\}|null)\]$/gm) ?? [])
       this.#journal.set(...(JSON.parse(line) as [string, unknown]));
   }
 
@@ -63,7 +65,7 @@ export class OutputUploader {
       files: files.sort((a, b) => a.index - b.index),
       notes: [...failures, ...notes].slice(0, OUTPUT_NOTES_MAX),
     };
-    await this.#pass.send("PUT", TICKET_PATHS.outputManifest, new Blob([JSON.stringify(manifest)]));
+    await this.#pass.send("PUT", TICKET_PATHS.outputManifest, JSON.stringify(manifest));
     return { isPartial: isPartial || failures.length > 0 };
   }
 
@@ -71,9 +73,15 @@ export class OutputUploader {
   async #collect(): Promise<Collection> {
     const { dir, entry } = this.#execution;
     const file = path.join(dir, "outputs.json");
-    const collection = readRecord<Collection>(file) ?? (await collectOutputs(entry.workDir, entry.order.outputs ?? []));
-    writeRecord(file, collection);
-    return collection;
+    this.#collection ??=
+      readRecord<Collection>(file) ?? (await collectOutputs(entry.workDir, entry.order.outputs ?? [], readUid(dir)));
+    try {
+      writeRecord(file, this.#collection);
+      this.#isResumable = true;
+    } catch {
+      // The job may have filled the disk, and storing its files is what lets them be cleared away.
+    }
+    return this.#collection;
   }
 
   async #uploadFile(index: number, file: string): Promise<StoredFile> {
@@ -95,7 +103,7 @@ export class OutputUploader {
   async #sendWhole(index: number, handle: fs.promises.FileHandle, sizeBytes: number): Promise<string> {
     const bytes = await readExactly(handle, Buffer.allocUnsafe(sizeBytes), 0);
     const sha256 = hashOf(bytes);
-    await this.#pass.send("PUT", `${TICKET_PATHS.outputFile}?index=${index}&sha256=${sha256}`, new Blob([bytes]));
+    await this.#pass.send("PUT", `${TICKET_PATHS.outputFile}?index=${index}&sha256=${sha256}`, bytes);
     return sha256;
   }
 
@@ -103,7 +111,7 @@ export class OutputUploader {
     const route = `${TICKET_PATHS.outputUpload}?index=${index}`;
     const { uploadId } = await this.#once(
       `upload ${index}`,
-      () => this.#pass.send("POST", route, new Blob([])) as Promise<{ uploadId: string }>,
+      () => this.#pass.send("POST", route, "") as Promise<{ uploadId: string }>,
     );
     const whole = createHash("sha256");
     const buffer = Buffer.allocUnsafe(OUTPUT_PART_BYTES);
@@ -119,11 +127,10 @@ export class OutputUploader {
           sha256: hashOf(bytes),
         });
         // By its hash too, so a part that has changed since it was sent goes again.
-        const send = () =>
-          this.#pass.send("PUT", `${TICKET_PATHS.outputPart}?${query}`, new Blob([bytes])) as Promise<Part>;
+        const send = () => this.#pass.send("PUT", `${TICKET_PATHS.outputPart}?${query}`, bytes) as Promise<Part>;
         parts.push(await this.#once(`part ${query}`, send));
       }
-      await this.#pass.send("PUT", route, new Blob([JSON.stringify({ uploadId, parts, sizeBytes })]));
+      await this.#pass.send("PUT", route, JSON.stringify({ uploadId, parts, sizeBytes }));
     } catch (error) {
       // R2 drops an unfinished upload after a week.
       if (hasStatus(error, 409)) this.#record(`upload ${index}`, null);
@@ -139,7 +146,8 @@ export class OutputUploader {
 
   #record(key: string, value: unknown): void {
     this.#journal.set(key, value);
-    fs.appendFileSync(this.#journalFile, `\n${JSON.stringify([key, value])}\n`);
+    if (this.#isResumable)
+      withoutDisk(() => fs.appendFileSync(this.#journalFile, `\n${JSON.stringify([key, value])}\n`));
   }
 }
 

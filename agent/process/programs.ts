@@ -1,14 +1,34 @@
 import fs from "node:fs";
 import path from "node:path";
+import { probe } from "../files.ts";
 
-/** Finds a program as `execvp` would. */
-export function findProgram(
+export class MissingProgram extends Error {}
+
+/** For the agent's own tools. */
+export function findProgram(program: string, searchPath = process.env.PATH): string | undefined {
+  return candidatesFor(program, searchPath, process.cwd()).find(isExecutable);
+}
+
+/** For a job's command. Throws unless `execvp` would find it. */
+export async function requireProgram(
   program: string,
-  searchPath = process.env.PATH ?? "",
-  cwd = process.cwd(),
-): string | undefined {
-  const candidates = program.includes("/") ? [program] : searchPath.split(":").map((dir) => path.join(dir, program));
-  return candidates.map((candidate) => path.resolve(cwd, candidate)).find(isExecutable);
+  searchPath: string | undefined,
+  cwd: string,
+  worker: string,
+): Promise<void> {
+  for (const file of candidatesFor(program, searchPath, cwd)) {
+    if (await probe(file, (stat) => stat.isFile() && (stat.mode & 0o111) !== 0)) return;
+  }
+  const name = JSON.stringify(program.slice(0, 200));
+  if (program.includes("/") && (await probe(path.resolve(cwd, program))))
+    throw new MissingProgram(`${name} on ${worker} is not an executable file`);
+  const hint = /\s/.test(program) ? "; the whole line was taken as one name, so run it through sh -c" : "";
+  throw new MissingProgram(`the program ${name} was not found on ${worker}${hint}`);
+}
+
+function candidatesFor(program: string, searchPath: string | undefined, cwd: string): string[] {
+  const dirs = program.includes("/") ? [""] : (searchPath ?? "").split(":");
+  return dirs.map((dir) => path.resolve(cwd, dir, program));
 }
 
 function isExecutable(file: string): boolean {
@@ -18,18 +38,5 @@ function isExecutable(file: string): boolean {
     return true;
   } catch {
     return false;
-  }
-}
-
-export class MissingProgram extends Error {
-  constructor(program: string, cwd: string, worker: string) {
-    const name = JSON.stringify(program.slice(0, 200));
-    const isThere = program.includes("/") && fs.existsSync(path.resolve(cwd, program));
-    const hint = /\s/.test(program) ? "; the whole line was taken as one name, so run it through sh -c" : "";
-    super(
-      isThere
-        ? `${name} on ${worker} is not an executable file`
-        : `the program ${name} was not found on ${worker}${hint}`,
-    );
   }
 }

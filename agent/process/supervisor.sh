@@ -194,11 +194,20 @@ run() {
   exit 0
 }
 
+# On a full disk it goes on reading, since a closed pipe would kill every job that prints.
+keep_output() {
+  trap '' TERM INT HUP
+  until cat >>"$dir/output" || [ ! -e "$dir/claim" ]; do
+    sleep 1
+    printf '\n[labq: some output was lost here, because the disk was full]\n' >>"$dir/output"
+  done
+}
+
 members='' session_is_ours=''
 case $mode in
 run)
   # Through a pipe, because a job that writes to /dev/stderr would otherwise open the file anew and empty it.
-  run "$@" 3>&1 >/dev/null | { trap '' TERM INT HUP; exec cat >>"$dir/output"; }
+  run "$@" 3>&1 >/dev/null | keep_output
   [ ! -e "$dir/gone" ] || true >"$dir/done"
   ;;
 stop) stop "$1" ;;

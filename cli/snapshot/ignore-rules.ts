@@ -20,7 +20,8 @@ export class IgnoreRules {
       if (folder === path.dirname(folder)) return new IgnoreRules([]);
       ancestors.unshift(path.dirname(folder));
     }
-    const excluded = new IgnoreRules([]).#with(ancestors[0] ?? dir, [".git/info/exclude"]);
+    const top = ancestors[0] ?? dir;
+    const excluded = new IgnoreRules([]).#with(top, [path.join(gitDirOf(top), "info", "exclude")]);
     return ancestors.reduce((rules, folder) => rules.#with(folder, [".gitignore"]), excluded);
   }
 
@@ -45,13 +46,29 @@ export class IgnoreRules {
   }
 
   #with(base: string, names: string[]): IgnoreRules {
-    const files = names.map((name) => path.join(base, name)).filter(isRegularFile);
+    const files = names.map((name) => path.resolve(base, name)).filter(isRegularFile);
     const layers = files.map((file) => ({
       base,
       patterns: newPatterns().add(new TextDecoder().decode(fs.readFileSync(file))),
     }));
     return layers.length > 0 ? new IgnoreRules([...this.#layers, ...layers]) : this;
   }
+}
+
+/** In a worktree or a submodule, `.git` is a file that says where the folder is. */
+function gitDirOf(top: string): string {
+  const pointedAt = (file: string) =>
+    isRegularFile(file)
+      ? path.resolve(
+          path.dirname(file),
+          fs
+            .readFileSync(file, "utf8")
+            .replace(/^gitdir:/, "")
+            .trim(),
+        )
+      : undefined;
+  const own = pointedAt(path.join(top, ".git")) ?? path.join(top, ".git");
+  return pointedAt(path.join(own, "commondir")) ?? own;
 }
 
 function newPatterns(): Ignore {

@@ -34,7 +34,8 @@ export function surveyFolder(given: string, included: string[] = []): Survey {
       const file = path.join(dir, name);
       const relative = path.relative(root, file);
       const stat = fs.lstatSync(file, { throwIfNoEntry: false });
-      if (!stat && name.includes("\ufffd")) throw new SetupError(`the name of ${relative} is not UTF-8; rename it`);
+      // A name that is not UTF-8 cannot be spelt here, so it looks missing.
+      if (!stat) survey.leftOut.push(relative);
       if (!stat) continue;
       const isWanted =
         forced.some((each) => isInside(each, file)) ||
@@ -79,7 +80,7 @@ function memberOf(root: string, relative: string, stat: fs.Stats): Survey["membe
   if (!stat.isSymbolicLink()) return undefined;
   // An absolute link may well mean the same on the worker, as to a shared data set. A relative one out of the folder cannot.
   const target = fs.readlinkSync(file);
-  return path.isAbsolute(target) || isInside(root, path.resolve(path.dirname(file), target))
+  return path.isAbsolute(target) || !/^\.\.(\/|$)/.test(path.join(path.dirname(relative), target))
     ? { path: relative, target, sizeBytes: 0 }
     : undefined;
 }

@@ -23,6 +23,6 @@ export async function uploadSnapshot(client: Client, dir: string, included: stri
   if (!isStored)
     await client
       .with({ patienceMs: UPLOAD_PATIENCE_MS })
-      .retrying(() => client.upload("PUT", pathOf("putSnapshot", { params }), new Blob([archive])));
+      .retrying(() => client.upload("PUT", pathOf("putSnapshot", { params }), archive));
   return params.sha256;
 }

@@ -13,10 +13,19 @@ export function substitute(text: string, point: Point): string {
 
 export function substituteInCommand(command: JobSpec["command"], point: Point): JobSpec["command"] {
   if (typeof command === "string") return referInScript(command, point);
-  const shellAt = command.findIndex((word) => SHELLS.includes(path.basename(word)));
-  const flagAt = command.findIndex((word, index) => shellAt >= 0 && index > shellAt && /^-[a-z]*c[a-z]*$/.test(word));
-  const scriptAt = command.findIndex((word, index) => flagAt >= 0 && index > flagAt && !/^-[-a-z]*$/.test(word));
+  const scriptAt = findScript(command);
   return command.map((word, index) => (index === scriptAt ? referInScript(word, point) : substitute(word, point)));
+}
+
+/** Where the script of `sh -c SCRIPT` stands, or -1. After `sh train.sh`, a `-c` is that file's own. */
+function findScript(command: string[]): number {
+  const shellAt = command.findIndex((word) => SHELLS.includes(path.basename(word)));
+  const isOption = (index: number) =>
+    /^[-+][-a-zA-Z]*$/.test(command[index] ?? "") || /^[-+][a-z]*[oO]$/.test(command[index - 1] ?? "");
+  const operandAt = command.findIndex((_, index) => index > shellAt && !isOption(index));
+  return shellAt >= 0 && command.slice(shellAt, operandAt).some((word) => /^-[a-z]*c[a-z]*$/.test(word))
+    ? operandAt
+    : -1;
 }
 
 type Context = "bare" | "double" | "single" | "comment";

@@ -14,6 +14,9 @@ const UPLOAD_BYTES_PER_MS_MIN = 20;
 /** Repeating one of these could do it twice. Submits are safe, because they always carry a key. */
 const NOT_IDEMPOTENT: EndpointName[] = ["createToken", "retryJob", "retryJobSet"];
 
+/** A Blob is for a file. One made in memory is not counted by the garbage collector, and many would pile up. */
+export type Body = Blob | Uint8Array<ArrayBufferLike> | string;
+
 export interface ClientOptions {
   url: string;
   token: string;
@@ -96,11 +99,17 @@ export class Client {
   }
 
   /** One try. A Blob is streamed, so a file's size does not matter. Resolves with the JSON answer. */
-  async upload(method: "PUT" | "POST", path: string, body: Blob): Promise<unknown> {
-    const timeoutMs = Math.round(ANSWER_TIMEOUT_MS + body.size / UPLOAD_BYTES_PER_MS_MIN);
+  async upload(method: "PUT" | "POST", path: string, body: Body): Promise<unknown> {
+    const timeoutMs = Math.round(
+      ANSWER_TIMEOUT_MS + (body instanceof Blob ? body.size : body.length) / UPLOAD_BYTES_PER_MS_MIN,
+    );
     // A request that might follow a redirect keeps a copy of its whole body.
     return this.#parse(
-      await this.#fetch(path, { method, body, headers: this.#headers(), redirect: "error" }, timeoutMs),
+      await this.#fetch(
+        path,
+        { method, body: body as RequestInit["body"], headers: this.#headers(), redirect: "error" },
+        timeoutMs,
+      ),
     );
   }
 

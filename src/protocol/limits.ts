@@ -36,7 +36,7 @@ export const SNAPSHOT_FILES_MAX = 50_000;
 export const SNAPSHOT_UPLOAD_BYTES_MAX = 100_000_000;
 
 export const OUTPUT_FILES_MAX = 10_000;
-/** R2 wants equal parts, at most 10,000 of them, and the Worker holds one in memory to check it. */
+/** R2 wants equal parts, and at most 10,000 of them. */
 export const OUTPUT_PART_BYTES = 16 * MIB;
 export const OUTPUT_FILE_BYTES_MAX = 10_000 * OUTPUT_PART_BYTES;
 

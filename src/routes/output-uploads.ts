@@ -31,14 +31,13 @@ export const outputUploadRoutes = new Hono<AppEnv>()
   .put(TICKET_PATHS.outputPart, async (c) => {
     const key = await fileKeyOf(c);
     const query = validate(z.object({ uploadId, partNumber, sha256 }), c.req.query());
-    lengthOf(c, OUTPUT_PART_BYTES);
-    // R2 checks the hash of a whole object, but not of a part.
-    const bytes = await c.req.arrayBuffer();
-    if (new Uint8Array(await crypto.subtle.digest("SHA-256", bytes)).toHex() !== query.sha256)
-      throw new ApiError("invalid_request", BAD_CHECKSUM);
-    return c.json(
-      await guarded(c.env.FILES.resumeMultipartUpload(key, query.uploadId).uploadPart(query.partNumber, bytes)),
+    // R2 checks the hash of a whole object, but not of a part. One that fails here gets no etag, so it is never used.
+    const { bytes, digest } = hashed(c.req.raw.body, lengthOf(c, OUTPUT_PART_BYTES));
+    const part = await guarded(
+      c.env.FILES.resumeMultipartUpload(key, query.uploadId).uploadPart(query.partNumber, bytes),
     );
+    if (new Uint8Array(await digest).toHex() !== query.sha256) throw new ApiError("invalid_request", BAD_CHECKSUM);
+    return c.json(part);
   })
   .put(TICKET_PATHS.outputUpload, async (c) => {
     const key = await fileKeyOf(c);
@@ -61,4 +60,18 @@ export const outputUploadRoutes = new Hono<AppEnv>()
 async function fileKeyOf(c: AppContext): Promise<string> {
   const path = await redeemTicket(c, "outputs");
   return keyOf(c, `${path}/${validate(z.object({ index: wholeNumber.max(OUTPUT_FILES_MAX) }), c.req.query()).index}`);
+}
+
+/** Hashes a body as it passes, so that many uploads at once do not fill the Worker's memory. */
+function hashed(body: ReadableStream | null, length: number): { bytes: ReadableStream; digest: Promise<ArrayBuffer> } {
+  const hasher = new crypto.DigestStream("SHA-256");
+  const writer = hasher.getWriter();
+  const tap = new TransformStream<Uint8Array, Uint8Array>({
+    transform: (chunk, next) => writer.write(chunk).then(() => next.enqueue(chunk)),
+    flush: () => writer.close(),
+  });
+  return {
+    bytes: (body ?? new Blob([]).stream()).pipeThrough(tap).pipeThrough(new FixedLengthStream(length)),
+    digest: hasher.digest,
+  };
 }

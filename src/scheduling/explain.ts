@@ -3,13 +3,12 @@ import type { Reason } from "../protocol/fields.ts";
 import { formatDuration, formatList, formatMemory, formatNumber, isoTime, plural } from "../protocol/format.ts";
 import type { Group } from "./backlog.ts";
 import { explainRefusals } from "./explain-fit.ts";
-import { FairOrder } from "./fair-order.ts";
 import { findRefusal } from "./fit.ts";
 import type { Job } from "./job.ts";
 import type { Lab } from "./lab.ts";
 import { findLimit, type Limit } from "./quota.ts";
 import type { Reservation } from "./reservation.ts";
-import { Reservations } from "./reservations.ts";
+import { currentReservations } from "./reservations.ts";
 import { serversOf } from "./servers.ts";
 import type { Worker } from "./worker.ts";
 
@@ -97,16 +96,8 @@ export class Explainer {
     return `; it has reserved ${workers} and should start by ${isoTime(startByMs).slice(0, 19)}Z, in ${wait}`;
   }
 
-  /** The reservations that a pass would make. Between passes, every job in line is one that could not start. */
   #reserved(): ReadonlyMap<Worker, Reservation> {
-    if (!this.#reservations) {
-      const reservations = new Reservations(this.#lab, this.#nowMs);
-      const order = new FairOrder(this.#lab, this.#nowMs);
-      for (let turn = order.next(); turn; turn = order.next()) {
-        if (!findLimit(this.#lab, turn.group)) reservations.enqueue(turn);
-      }
-      this.#reservations = reservations.byWorker;
-    }
+    this.#reservations ??= currentReservations(this.#lab, this.#nowMs);
     return this.#reservations;
   }
 }

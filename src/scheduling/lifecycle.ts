@@ -176,7 +176,9 @@ function changeRank(
   const changed = placement && change(placement);
   if (!changed) return job;
   const placements = attempt.placements.with(rank, { ...placement, ...changed });
-  const verdict = attempt.verdict ?? (failure && blame(failure, rank, attempt));
+  // When a machine dies, the other ranks crash long before its loss is known. They are not the cause.
+  const isRealCause = failure?.code === "worker_lost" && attempt.verdict?.reason.code === "exit_code";
+  const verdict = (isRealCause ? null : attempt.verdict) ?? (failure && blame(failure, rank, attempt));
   return settle(job, { ...attempt, placements, verdict }, nowMs);
 }
 

@@ -9,9 +9,10 @@ const FAILURES_TO_SUSPECT = 3;
 /** The program that a start tests the worker for. Null where the job's own PATH, environment or folder decides. */
 export function testedProgramOf(spec: JobSpec): string | null {
   const program = programOf(spec);
-  const isRelative = program.includes("/") && !program.startsWith("/");
+
   const bringsItsOwn = (spec.env?.PATH ?? spec.conda ?? spec.image) !== undefined;
-  return isRelative || bringsItsOwn || program.length > 500 ? null : program;
+  // A path, such as into one person's virtual environment, is no fault of the machines that lack it.
+  return program.includes("/") || bringsItsOwn || program.length > 500 ? null : program;
 }
 
 export function withStartFailure(record: WorkerRecord, program: string, message: string): WorkerRecord {

@@ -33,6 +33,11 @@ function endsByMs({ stage, shape, startedAtMs }: Claim, nowMs: number): number |
   return shape.holdMsMax === null ? null : Math.max(nowMs, startedAtMs + shape.holdMsMax);
 }
 
+/** Room that a service holds with no limit is not worth idling the rest of a machine for. */
+function canEnd({ claim: { shape, stage } }: Hold): boolean {
+  return shape.pool !== "service" || shape.holdMsMax !== null || shape.isPreemptible || stage === "stopping";
+}
+
 function expectedWaitMs(claim: Claim, nowMs: number): number {
   const endMs = endsByMs(claim, nowMs);
   return endMs === null ? Math.max(GUESS_MS_MIN, nowMs - claim.startedAtMs) : endMs - nowMs;
@@ -58,7 +63,7 @@ export function planReservation(
       const ending = holdsToClear(
         shape,
         worker,
-        [...worker.holds.values()].sort((a, b) => waitOf(a) - waitOf(b)),
+        [...worker.holds.values()].filter(canEnd).sort((a, b) => waitOf(a) - waitOf(b)),
       );
       if (!ending) return [];
       const waitMs = Math.max(0, ...ending.map(waitOf)) / (isKept(worker) ? 2 ** (1 + (promised?.moves ?? 0)) : 1);

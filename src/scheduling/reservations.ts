@@ -1,5 +1,6 @@
-import type { Turn } from "./fair-order.ts";
+import { FairOrder, type Turn } from "./fair-order.ts";
 import type { Lab, Promised } from "./lab.ts";
+import { findLimit } from "./quota.ts";
 import { findAdmission, planReservation, type Reservation } from "./reservation.ts";
 import { serversOf } from "./servers.ts";
 import type { Hold, Worker } from "./worker.ts";
@@ -86,4 +87,24 @@ export class Reservations {
     this.#lab.promises.set(jobId, promised);
     return promised;
   }
+}
+
+/** Those that a pass would make. Between passes, every job in line is one that could not start. */
+export function currentReservations(lab: Lab, nowMs: number): ReadonlyMap<Worker, Reservation> {
+  const reservations = new Reservations(lab, nowMs);
+  const order = new FairOrder(lab, nowMs);
+  for (let turn = order.next(); turn; turn = order.next()) {
+    if (!findLimit(lab, turn.group)) reservations.enqueue(turn);
+  }
+  return reservations.byWorker;
+}
+
+/** A waiting job that this one was let in ahead of, and that now waits for it to end. */
+export function findOvertaken(lab: Lab, jobId: number, nowMs: number): number | undefined {
+  for (const [worker, { jobId: waitingId, staying }] of currentReservations(lab, nowMs)) {
+    const hold = worker.holds.get(jobId);
+    if (hold && !staying.get(worker)?.includes(hold) && lab.getJob(waitingId).submittedAtMs < hold.claim.startedAtMs)
+      return waitingId;
+  }
+  return undefined;
 }

@@ -46,6 +46,8 @@ describe.skipIf(process.getuid() !== 0)("an agent that runs as root (so these ne
     expect(await filesOf()).toEqual(["d/train.py"]);
     await lab.submit({ command: "true", workdir: state, outputs: ["identity.json"] });
     expect(await filesOf()).toEqual([]);
+    await lab.submit({ command: "true", workdir: state, outputs: ["*.json", "lock*"] });
+    expect((await lab.run(["get", "last"])).stderr).not.toMatch(/identity|lock\.\d/);
   });
 
   test("runs each job as its owner's account, apart from the others, and never as root", async (context) => {

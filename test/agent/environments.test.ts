@@ -127,7 +127,7 @@ test("a container gets only its own cards and folders, and no value is in its ar
 test("a container whose engine outlives its client is removed before the attempt ends", async (context) => {
   const lab = await startLab(context);
   const container = lab.start("sleep", ["999"]);
-  const engine = `#!/bin/sh\nif [ "$1" = rm ]; then kill ${container.pid}; exit 0; fi\ntrap '' TERM; touch ${lab.path("running")}; exec sleep 999\n`;
+  const engine = `#!/bin/sh\n[ "$1" != version ] || exit 0\nif [ "$1" = rm ]; then kill ${container.pid}; exit 0; fi\ntrap '' TERM; touch ${lab.path("running")}; exec sleep 999\n`;
   lab.write("bin/docker", engine, 0o755);
   await lab.addAgent("cpu", { env: { PATH: `${lab.path("bin")}:/usr/bin:/bin` } });
   const job = await lab.submit({ command: "true", image: "debian", graceSeconds: 0 });

@@ -72,3 +72,10 @@ test("an idle card draws a warning, and three days fit in a bounded series", () 
   });
   expect(usage.series.at(-1)[0]).toBeGreaterThan(70 * 3600);
 });
+
+test("an agent that starts during a job does not wait for ever on memory that was there before", () => {
+  const watch = new CardWatch();
+  assess(watch, 0, { usedMiB: 9400, jobsMiB: null });
+  watch.expectReturn(7, 5000);
+  expect(assess(watch, 70, { usedMiB: 400 })).toEqual([undefined, 448]);
+});

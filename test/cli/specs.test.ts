@@ -108,3 +108,11 @@ test("people's text stays text in a table", () => {
     ]),
   ).toBe("\\u001b[2Ja\\nb  x\n日本           y");
 });
+
+test("a script file's own -c is not the shell's", () => {
+  const commandOf = (...command) => expand([{ command }], collectSweep("n=5"))[0].command.at(-1);
+  expect([commandOf("bash", "train.sh", "-c", "{n}"), commandOf("bash", "-o", "pipefail", "-c", "{n}")]).toEqual([
+    "5",
+    expect.stringMatching(/^"\$\{n\}"$/),
+  ]);
+});

@@ -34,7 +34,6 @@ test("an output of 2 GB goes up and comes down in constant memory", async (conte
   const sampler = setInterval(() => (getPeakMiB = peakMiBOf(get.pid) || getPeakMiB), 200);
   const { code } = await get.done.finally(() => clearInterval(sampler));
   expect([code, fs.statSync(lab.path("model")).size]).toEqual([0, 2 ** 31 + 4]);
-  console.log(peakMiBOf(agent.pid), getPeakMiB);
   expect(Math.max(peakMiBOf(agent.pid), getPeakMiB)).toBeLessThan(400);
 });
 
@@ -52,6 +51,5 @@ test("a reader that stalls on 1 GB holds back its sender, fills nobody's memory,
   expect(lab.lines("sent").length).toBeLessThan(100);
   let received = 0;
   for await (const bytes of reader) received += bytes.length;
-  console.log(peakMiBOf(agent.pid), peakMiBOf(forward.pid));
   expect([received, Math.max(peakMiBOf(agent.pid), peakMiBOf(forward.pid)) < 300]).toEqual([2 ** 30, true]);
 });

@@ -99,6 +99,15 @@ test("a worker that fails to start what another starts is quarantined, until it 
   expect(lab.call("resumeWorker", { params: { name: "broken" } }).state).toBe("online");
 });
 
+test("a program in one person's folder on one machine quarantines no other", () => {
+  const lab = new VirtualLab();
+  lab.behaviourOf = (_, { name }) => ({ runMs: 0, exitCode: name === "own" ? 0 : "start_failed" });
+  for (const name of ["other", "own"]) lab.addWorker(name, { slots: 2 });
+  lab.submitMany(30, { command: ["/home/ana/venv/bin/python"] });
+  lab.pass(5);
+  expect(lab.call("getStats").workers.online).toBe(2);
+});
+
 test("a bad script quarantines nobody", () => {
   const lab = new VirtualLab();
   lab.behaviourOf = ({ command }) => ({ runMs: 0, exitCode: command[0] === "pyhton" ? "start_failed" : 1 });

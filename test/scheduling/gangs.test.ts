@@ -67,3 +67,13 @@ test("the first failed rank is named, gives its code, and the retry waits for ev
     reason: { message: `rank 2 on ${culprit}: exited with code 7` },
   });
 });
+
+test("when a machine dies and the other rank crashes for it, the loss is to blame", () => {
+  const lab = new VirtualLab();
+  for (const name of ["a", "b", "c"]) lab.addWorker(name, { gpus: 1 });
+  const id = lab.submit({ nodes: 2, gpus: 1, preemptible: true, offlineLimitSeconds: 5, graceSeconds: 1 });
+  lab.machines.get("b").powerOff();
+  lab.machines.get("a").finish(id, 1);
+  lab.pass(90);
+  expect([lab.job(id).state, workersOf(lab, id)]).toEqual(["running", ["a", "c"]]);
+});

@@ -70,3 +70,23 @@ test("a card in use by hand is not waited for with idle cards", () => {
   expect(lab.states(ids)).toEqual(["queued", "running"]);
   expect(lab.job(ids[0]).reason.message).toContain("0 on gpu is in use by hand, by ana");
 });
+
+test("a service with no time limit is not waited for with idle cards", () => {
+  const lab = new VirtualLab();
+  lab.addWorker("gpu", { gpus: 2 });
+  const ids = [{ type: "service", gpus: 1 }, { gpus: 2 }, { gpus: 1 }].map((spec) => lab.submit(spec));
+  expect(lab.states(ids)).toEqual(["running", "queued", "running"]);
+});
+
+test("a job that was let in ahead of a reservation cannot be extended", () => {
+  const lab = new VirtualLab();
+  lab.addWorker("gpu", { gpus: 2 });
+  const [older, large, backfilled] = [
+    { gpus: 1, timeLimitSeconds: 600 },
+    { gpus: 2 },
+    { gpus: 1, timeLimitSeconds: 60 },
+  ].map((spec) => lab.submit(spec));
+  const extend = (id) => lab.call("changeJob", { params: { id }, body: { timeLimitSeconds: 9000 } });
+  expect(() => extend(backfilled)).toThrow(`started ahead of job ${large}`);
+  expect(extend(older).spec.timeLimitSeconds).toBe(9000);
+});

@@ -3,6 +3,7 @@ import { ApiError } from "../../protocol/errors.ts";
 import { hasEnded, type JobView } from "../../protocol/job.ts";
 import type { Job } from "../../scheduling/job.ts";
 import { brokenDependency, cancel, cancelledBy, extend } from "../../scheduling/lifecycle.ts";
+import { findOvertaken } from "../../scheduling/reservations.ts";
 import { type Actor, requireOwnJob } from "../actor.ts";
 import type { Cluster } from "../cluster.ts";
 import { reviveJob } from "../dependencies.ts";
@@ -65,6 +66,9 @@ function requireExtensible(cluster: Cluster, job: Job, seconds: number): void {
   if (job.timeLimitSeconds === null) throw new ApiError("conflict", `job ${job.id} has no time limit to extend`);
   if (seconds < job.timeLimitSeconds)
     throw new ApiError("invalid_request", `timeLimitSeconds: must be at least the present ${job.timeLimitSeconds}`);
+  const overtakenId = seconds > job.timeLimitSeconds ? findOvertaken(cluster, job.id, cluster.nowMs) : undefined;
+  if (overtakenId !== undefined)
+    throw new ApiError("conflict", `job ${job.id} started ahead of job ${overtakenId}, which has reserved its room`);
   timeLimitIn(job.queue, cluster.queues.find(job.queue)?.settings ?? DEFAULT_QUEUE_SETTINGS, seconds);
 }
 
