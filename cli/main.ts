@@ -5,6 +5,7 @@ import { ApiError } from "../src/protocol/errors.ts";
 import { VERSION } from "../src/protocol/version.ts";
 import { addAccessCommands } from "./commands/access.ts";
 import { addAgentCommand } from "./commands/agent.ts";
+import { addDashboardCommand } from "./commands/dashboard.ts";
 import { addDevCommand } from "./commands/dev.ts";
 import { addDoctorCommand } from "./commands/doctor.ts";
 import { addForwardCommands } from "./commands/forward.ts";
@@ -51,7 +52,8 @@ for (const add of [
 ])
   add(program);
 program.commandsGroup("The lab:");
-for (const add of [addWorkerCommands, addQueueCommands, addUserCommands, addAccessCommands]) add(program);
+for (const add of [addWorkerCommands, addQueueCommands, addUserCommands, addAccessCommands, addDashboardCommand])
+  add(program);
 program.commandsGroup("Running labq:");
 for (const add of [addAgentCommand, addDoctorCommand, addDevCommand, addLoadTestCommand]) add(program);
 

@@ -17,7 +17,7 @@ dev.on("exit", (code) => process.exit(code ?? 1));
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(signal, () => dev.kill(signal));
 
 const [line] = await once(createInterface(dev.stdout), "line");
-const { url, token } = JSON.parse(line) as { url: string; token: string };
+const { url, token, dashboardUrl } = JSON.parse(line) as { url: string; token: string; dashboardUrl: string };
 const env = { ...process.env, LABQ_URL: url, LABQ_TOKEN: token };
 console.log("\nRunning an example job:\n");
 await once(
@@ -34,4 +34,8 @@ labq is running at ${url}. Ctrl-C stops it. In another terminal, in this folder,
   export LABQ_URL=${url} LABQ_TOKEN=${token}
   npx labq run --no-code -- python3 -c 'print("hello")'
   npx labq ls
+
+This link opens the dashboard, once; "npx labq dashboard" makes another:
+
+  ${dashboardUrl}
 `);

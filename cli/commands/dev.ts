@@ -5,6 +5,7 @@ import type { Command } from "commander";
 import { startAgent } from "../../agent/agent.ts";
 import { readIfExists, readRecord, writeRecord } from "../../agent/files.ts";
 import { lockFolder } from "../../agent/lock.ts";
+import { createClient } from "../../agent/network.ts";
 import { SetupError } from "../../agent/setup-error.ts";
 import { AGENT_DEFAULTS } from "../agent-options.ts";
 import { defineCommand, type JsonOption } from "../help.ts";
@@ -13,6 +14,7 @@ import { defaultStateDir } from "../login.ts";
 import { print } from "../output.ts";
 import { untilInterrupted } from "../signals.ts";
 import { parseCount } from "../units.ts";
+import { createDashboardLink } from "./dashboard.ts";
 
 const TOKEN_LENGTH_MIN = 16;
 
@@ -44,11 +46,12 @@ async function dev(options: JsonOption & { port: number; state?: string; agent: 
       ? await startAgent({ ...AGENT_DEFAULTS, url, token, stateDir: path.join(dir, "agent") })
       : undefined;
     await Promise.race([agent?.ready, agent?.finished]);
+    const dashboard = await createDashboardLink(createClient(url, token));
     print(
       options,
-      { url, token },
+      { url, token, dashboardUrl: dashboard.url },
       () =>
-        `labq is running at ${url}. In another terminal:\n\n  export LABQ_URL=${url} LABQ_TOKEN=${token}\n  labq run --no-code -- echo hello\n`,
+        `labq is running at ${url}. In another terminal:\n\n  export LABQ_URL=${url} LABQ_TOKEN=${token}\n  labq run --no-code -- echo hello\n\nThis link opens the dashboard, once; "labq dashboard" makes another:\n\n  ${dashboard.url}\n`,
     );
     await Promise.race([untilInterrupted(), ...(agent ? [agent.finished] : [])]);
     agent?.close();

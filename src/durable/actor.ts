@@ -22,7 +22,10 @@ export function authorize(cluster: Cluster, caller: Caller, endpoint: EndpointNa
   if (!roles.includes(actor.role)) {
     throw new ApiError("forbidden", `this needs the role ${roles.join(" or ")}; the token's role is ${actor.role}`);
   }
-  return actor;
+  const { sessionEndsAtMs } = caller;
+  if (sessionEndsAtMs === undefined) return actor;
+  if (sessionEndsAtMs <= cluster.nowMs) throw new ApiError("unauthorized", "the session has expired");
+  return { ...actor, expiresAtMs: Math.min(sessionEndsAtMs, actor.expiresAtMs ?? sessionEndsAtMs) };
 }
 
 function identify(cluster: Cluster, caller: Caller): Actor {

@@ -7,6 +7,7 @@ import { type Attempt, claimOf, type Job } from "../scheduling/job.ts";
 import type { Lab, Promised } from "../scheduling/lab.ts";
 import { Demand } from "../scheduling/packing.ts";
 import type { Worker, WorkerRecord } from "../scheduling/worker.ts";
+import { Announcer } from "./announcer.ts";
 import type { Chore } from "./chore-list.ts";
 import type { Host } from "./host.ts";
 import { Notices } from "./notices.ts";
@@ -70,14 +71,15 @@ export class Cluster implements Lab {
   isChoreTurn = false;
 
   readonly outbox = new Outbox();
+  readonly announcer = new Announcer();
   /** Jobs whose state this step has changed. */
   readonly changedJobs = new Map<number, Job>();
 
   constructor(host: Host, nowMs: number) {
-    const { sql } = host;
+    const sql = this.announcer.watching(host.sql);
     this.host = host;
     this.nowMs = nowMs;
-    migrate(sql);
+    migrate(host.sql);
     this.jobs = new JobStore(sql);
     this.attempts = new AttemptStore(sql);
     this.ids = new JobIds(sql, this.jobs.lastId(), nowMs);

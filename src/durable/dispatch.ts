@@ -7,6 +7,7 @@ import { pendingCancelOf } from "./chore-list.ts";
 import type { Cluster } from "./cluster.ts";
 import { closeOffer, makeOffer } from "./offers.ts";
 import { saveDeclining, saveJob } from "./save.ts";
+import { stampOffered } from "./timings.ts";
 
 export function dispatch(cluster: Cluster): void {
   const plan = runPass(cluster, cluster.nowMs);
@@ -42,5 +43,6 @@ export function onAccept(cluster: Cluster, worker: Worker, { nonce, masterPort }
     ...seat,
     workerName: cluster.fleet.workers.get(seat.workerId)?.record.name ?? "",
   }));
-  saveJob(cluster, job, beginAttempt(job, { nonce, seats, master: offer.master }, cluster.nowMs));
+  const begun = beginAttempt(job, { nonce, seats, master: offer.master }, cluster.nowMs);
+  saveJob(cluster, job, stampOffered(begun, offer.madeAtMs));
 }

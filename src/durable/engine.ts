@@ -1,4 +1,5 @@
 import type { Caller } from "../protocol/access.ts";
+import { endpoints } from "../protocol/endpoints.ts";
 import { type Outcome, outcomeOf } from "../protocol/errors.ts";
 import { type AgentFrame, CLOSE } from "../protocol/frames.ts";
 import { authorize } from "./actor.ts";
@@ -36,6 +37,7 @@ export class Engine {
     return this.step((cluster) =>
       outcomeOf(() => {
         const actor = authorize(cluster, caller, name);
+        if (endpoints[name].route.startsWith("GET")) cluster.announcer.noteRead();
         const output = operation(cluster, actor, input);
         recordIfAdministrative(cluster, actor, name, input);
         return output;
@@ -68,6 +70,8 @@ export class Engine {
     this.#alarmAtMs = null;
     this.step((cluster) => {
       cluster.isChoreTurn = true;
+      // The alarm rings about once a minute while jobs run, and never when idle: the pace for fresh GPU readings.
+      cluster.announcer.noteNews();
     });
   }
 
@@ -119,4 +123,5 @@ function finishStep(cluster: Cluster): void {
   notifyWatchers(cluster, changedSets);
   for (const { set } of changedSets) cluster.notices.jobSetChanged(set);
   cluster.notices.flush(cluster.nowMs);
+  cluster.announcer.flush(cluster.outbox, cluster.fleet.unresponsiveWorkers);
 }

@@ -24,6 +24,7 @@ export interface Host {
 
 /** Sockets are found by tag, which outlives hibernation. */
 export const tags = {
+  cluster: "cluster",
   connection: (id: string) => `connection:${id}`,
   worker: (id: string) => `worker:${id}`,
   token: (id: string) => `token:${id}`,

@@ -10,13 +10,21 @@ export interface Offer extends Placing {
   /** The ids of the workers that have not answered. */
   awaited: Set<string>;
   master: Attempt["master"];
+  madeAtMs: number;
   lapsesAtMs: number;
 }
 
 export function makeOffer(cluster: Cluster, placing: Placing): void {
   const nonce = cluster.host.randomId();
   const awaited = new Set(placing.seats.map(({ workerId }) => workerId));
-  const offer = { ...placing, nonce, awaited, master: null, lapsesAtMs: cluster.nowMs + OFFER_MS };
+  const offer = {
+    ...placing,
+    nonce,
+    awaited,
+    master: null,
+    madeAtMs: cluster.nowMs,
+    lapsesAtMs: cluster.nowMs + OFFER_MS,
+  };
   cluster.offers.set(nonce, offer);
   cluster.offersByJob.set(placing.entry.id, offer);
   for (const [rank, { workerId }] of placing.seats.entries()) {

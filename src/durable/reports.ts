@@ -7,6 +7,7 @@ import { findQuarantine, testedProgramOf, withStartFailure } from "../scheduling
 import type { Worker } from "../scheduling/worker.ts";
 import type { Cluster } from "./cluster.ts";
 import { saveDeclining, saveJob, saveWorker } from "./save.ts";
+import { stampRunning } from "./timings.ts";
 
 const PROGRAMS_REMEMBERED_MAX = 1000;
 
@@ -20,9 +21,11 @@ export function onReport(cluster: Cluster, worker: Worker, report: Report): void
   if (!job) return;
   const rank = { ref: report.ref, workerId: worker.record.id };
   switch (report.type) {
-    case "started":
-      if (saveJob(cluster, job, applyStarted(job, rank, cluster.nowMs)) !== job) noteStart(cluster, worker, job);
+    case "started": {
+      const started = stampRunning(job, applyStarted(job, rank, cluster.nowMs), cluster.nowMs);
+      if (saveJob(cluster, job, started) !== job) noteStart(cluster, worker, job);
       break;
+    }
     case "usage":
       saveJob(cluster, job, applyUsage(job, rank, report.usage, cluster.nowMs));
       break;

@@ -18,6 +18,7 @@ import { addChore } from "./chore-list.ts";
 import type { Cluster } from "./cluster.ts";
 import { withdrawOfferOf, withdrawOffersTo } from "./offers.ts";
 import type { Tenancy } from "./storage/usage.ts";
+import { withTimingsOf } from "./timings.ts";
 
 export function saveNewJob(cluster: Cluster, job: Job): void {
   const groupKey = cluster.jobs.insert(job);
@@ -44,6 +45,10 @@ export function saveJob(cluster: Cluster, before: Job, job: Job): Job {
   else cluster.liveJobs.delete(job.id);
   cluster.fleet.setClaim(job.id, claimOf(job));
   if (isLive(before.state)) chargeEndedRanks(cluster, before, job);
+  if (isLive(before.state) && !isLive(job.state)) {
+    const queue = cluster.queues.edit(job.queue);
+    queue.timings = withTimingsOf(queue.timings, before);
+  }
   // A start frees no room, but it moves shares and may be a new victim, so it can change who may preempt whom.
   if (isLive(job.state) && !isLive(before.state) && cluster.fleet.preemptibleClaims > 0)
     cluster.backlog.hasChanged = true;

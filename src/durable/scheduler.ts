@@ -12,7 +12,7 @@ import { acceptSocket, answerPings, closeSocket, isOpen, sendTo } from "./socket
 
 /** RPC cannot carry a socket, so a call that opens one is a fetch with this in its URL. */
 export interface SocketCall {
-  name: "connectWorker" | "testSocket" | "watchJob" | "listEvents";
+  name: "connectWorker" | "testSocket" | "watchJob" | "listEvents" | "watchCluster";
   caller: Caller;
   input: never;
 }

@@ -8,7 +8,10 @@ export const role = z.enum(ROLES);
 export type Role = z.infer<typeof role>;
 
 /** Whose signature a request bore. Only the Scheduler knows whether that still counts. */
-export type Caller = { kind: "root" } | { kind: "token"; id: string } | { kind: "worker"; id: string };
+export type Caller = ({ kind: "root" } | { kind: "token"; id: string } | { kind: "worker"; id: string }) & {
+  /** Given when a browser's session stands in for the token. */
+  sessionEndsAtMs?: number;
+};
 
 export const tokenRequest = closedObject({
   name: z.string().min(1).max(200).describe("The person, or a note for an `agent` token"),

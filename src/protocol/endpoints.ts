@@ -1,6 +1,7 @@
 // Every REST route, once. The Worker validates by this table, the Scheduler takes its roles from it,
 // the client takes its types from it, and /openapi.json is made of it.
 import type * as z from "zod";
+import { browserEndpoints } from "./endpoints/browsers.ts";
 import type { Endpoint } from "./endpoints/common.ts";
 import { fileEndpoints } from "./endpoints/files.ts";
 import { jobEndpoints } from "./endpoints/jobs.ts";
@@ -16,6 +17,7 @@ export const endpoints = {
   ...queueEndpoints,
   ...workerEndpoints,
   ...peopleEndpoints,
+  ...browserEndpoints,
 };
 
 type Endpoints = typeof endpoints;

@@ -56,6 +56,7 @@ const jobSetEvent = z
 export const eventPage = z.object({ events: z.array(jobSetEvent), counts, lastSeq: z.int() });
 
 export const usageRow = z.object({ owner: z.string(), queue: z.string(), gpuHours: z.number(), cpuHours: z.number() });
+export const usageStep = usageRow.omit({ queue: true }).extend({ at: timestamp.describe("When the step begins") });
 
 export const stats = z.object({
   queueDepth: z.record(z.string(), z.int()).describe("Waiting jobs by slot pool"),

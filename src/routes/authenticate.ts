@@ -1,23 +1,44 @@
 import type { MiddlewareHandler } from "hono";
+import { endpoints } from "../protocol/endpoints.ts";
 import { ApiError } from "../protocol/errors.ts";
 import type { AppContext, AppEnv } from "./context.ts";
+import { delegatorOf } from "./delegation.ts";
 import { type Claims, secretsOf, verifyClaims } from "./signing.ts";
 
 const DEFAULT_CLUSTER = "default";
 
 /** Checks the signature only. Revocation and role are checked by the Scheduler, in the call that follows. */
 export const authenticate: MiddlewareHandler<AppEnv> = async (c, next) => {
+  const ticket = c.req.query("ticket");
+  if (ticket === undefined) await admitBearer(c);
+  else await admitBrowser(c, ticket);
+  await next();
+};
+
+async function admitBearer(c: AppContext): Promise<void> {
   const token = bearerOf(c);
   if (isSameSecret(token, secretsOf(c.env).adminToken)) {
     c.set("cluster", DEFAULT_CLUSTER);
     c.set("caller", { kind: "root" });
-  } else {
-    const { cluster, use, sub } = await verifyClaims(c.env, token, ["token", "worker"]);
-    c.set("cluster", cluster);
-    c.set("caller", { kind: use === "worker" ? "worker" : "token", id: sub });
+    return;
   }
-  await next();
-};
+  const isSigningIn = `${c.req.method} ${c.req.path}` === endpoints.createSession.route;
+  const claims = await verifyClaims(c.env, token, ["token", "worker", isSigningIn ? "signIn" : "session"]);
+  const { cluster, use, sub, jti, exp = 0 } = claims;
+  c.set("cluster", cluster);
+  c.set("caller", use === "token" || use === "worker" ? { kind: use, id: sub } : await delegatorOf(c, claims));
+  if (use === "signIn" && jti) c.set("signInCode", { id: jti, expiresAtMs: exp * 1000 });
+}
+
+async function admitBrowser(c: AppContext, ticket: string): Promise<void> {
+  const claims = await verifyClaims(c.env, ticket, ["browse"]);
+  const url = new URL(c.req.url);
+  url.searchParams.delete("ticket");
+  if (c.req.method !== "GET" || claims.path !== url.pathname + url.search)
+    throw new ApiError("unauthorized", "the ticket is for another request");
+  c.set("cluster", claims.cluster);
+  c.set("caller", await delegatorOf(c, claims));
+}
 
 /** Returns the one resource that the request's ticket names. */
 export async function redeemTicket(c: AppContext, use: Claims["use"]): Promise<string> {

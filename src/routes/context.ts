@@ -1,4 +1,5 @@
 import type { Context } from "hono";
+import type { SignInCode } from "../durable/operations/browsers.ts";
 import type { Relay } from "../durable/relay.ts";
 import type { Scheduler } from "../durable/scheduler.ts";
 import type { Caller } from "../protocol/access.ts";
@@ -13,7 +14,7 @@ export interface Bindings {
 
 export interface AppEnv {
   Bindings: Bindings;
-  Variables: { cluster: string; caller: Caller };
+  Variables: { cluster: string; caller: Caller; signInCode?: SignInCode };
 }
 
 export type AppContext = Context<AppEnv>;

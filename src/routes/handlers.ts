@@ -1,8 +1,9 @@
 // The endpoints that need more than one call passed through to the Scheduler.
 
-import type { EndpointName } from "../protocol/endpoints.ts";
+import { type EndpointName, endpoints } from "../protocol/endpoints.ts";
 import { outcomeOf, unwrap } from "../protocol/errors.ts";
 import { parseJobSpec, requireSpecSize } from "../protocol/job-spec.ts";
+import * as browserHandlers from "./browsers.ts";
 import { joinChannel, newChannel } from "./channels.ts";
 import { readLog, streamLog } from "./logs.ts";
 import { withRetries } from "./object-errors.ts";
@@ -36,6 +37,10 @@ export const handlers: { [Name in EndpointName]?: Handler<Name> } = {
   readOutput,
   putSecret,
   revealSecrets,
+  ...browserHandlers,
+
+  getMetrics: async (c) =>
+    c.body(await callScheduler(c, "getMetrics", {}), 200, { "content-type": endpoints.getMetrics.textType }),
 
   async forwardJob(c, input) {
     requireUpgrade(c);

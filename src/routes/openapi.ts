@@ -12,8 +12,8 @@ function json(schema: z.ZodType) {
 
 function describe(operationId: string, endpoint: Endpoint): RouteConfig {
   const { method, path } = splitRoute(endpoint);
-  const { summary, roles, params, query, body, answer, statuses = [200] } = endpoint;
-  const success = answer ? json(answer) : BYTES;
+  const { summary, roles, params, query, body, answer, textType, statuses = [200] } = endpoint;
+  const success = answer ? json(answer) : textType ? { content: { [textType]: { schema: {} } } } : BYTES;
   const responses = statuses.map((status) => [
     status,
     status === 101 ? { description: "A WebSocket" } : { description: "Done", ...success },
@@ -24,7 +24,7 @@ function describe(operationId: string, endpoint: Endpoint): RouteConfig {
     path,
     summary,
     description: `Roles: ${roles.join(", ")}.`,
-    security: [{ token: [] }],
+    security: endpoint.takesTicket ? [{ token: [] }, { ticket: [] }] : [{ token: [] }],
     request: { params, query, body: endpoint.takesBytes ? BYTES : body && { required: true, ...json(body) } },
     responses: { ...Object.fromEntries(responses), default: { description: "Refused", ...json(errorAnswer) } },
   };
@@ -33,6 +33,7 @@ function describe(operationId: string, endpoint: Endpoint): RouteConfig {
 export function buildOpenApiDocument(): object {
   const api = new OpenAPIHono();
   api.openAPIRegistry.registerComponent("securitySchemes", "token", { type: "http", scheme: "bearer" });
+  api.openAPIRegistry.registerComponent("securitySchemes", "ticket", { type: "apiKey", in: "query", name: "ticket" });
   for (const [name, endpoint] of Object.entries(endpoints)) api.openAPIRegistry.registerPath(describe(name, endpoint));
   return api.getOpenAPI31Document({ openapi: "3.1.0", info: { title: "labq", version: VERSION } });
 }

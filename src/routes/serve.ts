@@ -23,7 +23,7 @@ export function serve<Name extends EndpointName>(app: Hono<AppEnv>, name: Name, 
   };
   app.on(method, path.replace(/\{(\w+)\}/g, ":$1"), bodyLimit({ maxSize, onError }), async (c) => {
     const { params, query, body } = endpoint;
-    const given = Object.entries(c.req.query()).filter(([, value]) => value !== "");
+    const given = Object.entries(c.req.query()).filter(([key, value]) => value !== "" && key !== "ticket");
     const input = {
       params: params && validate(params, c.req.param()),
       query: query && validate(query, Object.fromEntries(given)),

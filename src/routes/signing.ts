@@ -10,9 +10,16 @@ const PREFIX = "labq_";
 const claims = z.object({
   cluster: z.string(),
   /** The one thing that it is good for. */
-  use: z.enum(["token", "worker", "code", "log", "outputs", "relay"]),
+  use: z.enum(["token", "worker", "code", "log", "outputs", "relay", "signIn", "session", "browse"]),
   /** The token, worker, file or channel. */
   sub: z.string(),
+  /** In seconds since 1970. */
+  exp: z.number().optional(),
+  /** Tells one sign-in code from another. */
+  jti: z.string().optional(),
+  /** The one request that a browser's ticket allows. */
+  path: z.string().optional(),
+  sessionEndsAtMs: z.number().optional(),
 });
 export type Claims = z.infer<typeof claims>;
 
@@ -55,6 +62,6 @@ export async function verifyClaims(env: Bindings, text: string, uses: Claims["us
     : null;
   const { data } = claims.safeParse(payload);
   if (!data || !uses.includes(data.use))
-    throw new ApiError("unauthorized", "the token is not valid for this deployment");
+    throw new ApiError("unauthorized", "the token is not valid for this deployment, or has expired");
   return data;
 }

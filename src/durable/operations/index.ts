@@ -2,10 +2,12 @@ import type { EndpointName } from "../../protocol/endpoints.ts";
 import type { Actor } from "../actor.ts";
 import type { Cluster } from "../cluster.ts";
 import * as agents from "./agents.ts";
+import * as browsers from "./browsers.ts";
 import * as files from "./files.ts";
 import * as jobControl from "./job-control.ts";
 import * as jobSets from "./job-sets.ts";
 import * as jobs from "./jobs.ts";
+import * as metrics from "./metrics.ts";
 import * as people from "./people.ts";
 import * as queues from "./queues.ts";
 import * as relayed from "./relayed.ts";
@@ -13,6 +15,7 @@ import * as secrets from "./secrets.ts";
 import * as stats from "./stats.ts";
 import * as submit from "./submit.ts";
 import * as tokens from "./tokens.ts";
+import * as usage from "./usage.ts";
 import * as workers from "./workers.ts";
 
 /**
@@ -30,6 +33,9 @@ export const operations = {
   ...jobSets,
   ...queues,
   ...stats,
+  ...usage,
+  ...metrics,
+  ...browsers,
   ...workers,
   ...tokens,
   ...agents,

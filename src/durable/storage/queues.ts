@@ -4,6 +4,7 @@ import type { RecentUsage } from "../../scheduling/fair-share.ts";
 import type { Job } from "../../scheduling/job.ts";
 import { poolOf } from "../../scheduling/shape.ts";
 import type { Sql } from "../host.ts";
+import { NO_TIMINGS, type Timings } from "../timings.ts";
 import { RecordTable } from "./records.ts";
 
 export interface Queue {
@@ -15,6 +16,8 @@ export interface Queue {
   /** Waiting and live jobs together, by slot pool, so that a start writes nothing here. */
   unfinished: [pool: string, count: number][];
   ended: Record<EndedState, number>;
+  /** Of its attempts that have ended. */
+  timings: Timings;
 }
 
 export const DEFAULT_QUEUE_SETTINGS: QueueSettings = {
@@ -33,7 +36,7 @@ export class QueueStore {
 
   constructor(sql: Sql) {
     this.#table = new RecordTable(sql, "queues", "name");
-    this.#queues = new Map(this.#table.all().map((queue) => [queue.name, queue]));
+    this.#queues = new Map(this.#table.all().map((queue) => [queue.name, { ...emptyQueue(queue.name), ...queue }]));
   }
 
   get size(): number {
@@ -80,6 +83,7 @@ export function emptyQueue(name: string): Queue {
     recentUsage: { seconds: 0, atMs: 0 },
     unfinished: [],
     ended: { succeeded: 0, failed: 0, cancelled: 0 },
+    timings: NO_TIMINGS,
   };
 }
 

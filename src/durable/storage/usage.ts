@@ -12,11 +12,23 @@ export interface Tenancy {
   toMs: number;
 }
 
+/** What was held within one hour. */
 export interface Held {
+  /** Since 1970. */
+  hour: number;
   owner: string;
   queue: string;
   gpuMs: number;
   cpuMs: number;
+}
+
+export function splitByHour({ owner, queue, gpus, cpus, fromMs, toMs }: Tenancy): Held[] {
+  const parts: Held[] = [];
+  for (let hour = Math.floor(fromMs / HOUR_MS); hour * HOUR_MS < toMs; hour++) {
+    const heldMs = Math.max(0, Math.min(toMs, (hour + 1) * HOUR_MS) - Math.max(fromMs, hour * HOUR_MS));
+    parts.push({ hour, owner, queue, gpuMs: gpus * heldMs, cpuMs: cpus * heldMs });
+  }
+  return parts;
 }
 
 /** By hours since 1970. */
@@ -31,12 +43,11 @@ export class UsageStore {
     this.#sql = sql;
   }
 
-  add({ owner, queue, gpus, cpus, fromMs, toMs }: Tenancy): void {
-    for (let hour = Math.floor(fromMs / HOUR_MS); hour * HOUR_MS < toMs; hour++) {
-      const heldMs = Math.min(toMs, (hour + 1) * HOUR_MS) - Math.max(fromMs, hour * HOUR_MS);
-      const hours = this.#edit(Math.floor(hour / 24), owner, queue);
-      const [gpuMs, cpuMs] = hours[hour] ?? [0, 0];
-      hours[hour] = [Math.round(gpuMs + gpus * heldMs), Math.round(cpuMs + cpus * heldMs)];
+  add(tenancy: Tenancy): void {
+    for (const held of splitByHour(tenancy)) {
+      const hours = this.#edit(Math.floor(held.hour / 24), held.owner, held.queue);
+      const [gpuMs, cpuMs] = hours[held.hour] ?? [0, 0];
+      hours[held.hour] = [Math.round(gpuMs + held.gpuMs), Math.round(cpuMs + held.cpuMs)];
     }
   }
 
@@ -48,7 +59,7 @@ export class UsageStore {
     return rows.flatMap(({ owner, queue, hours }) =>
       Object.entries(JSON.parse(hours) as Hours)
         .filter(([hour]) => Number(hour) >= firstHour)
-        .map(([, [gpuMs, cpuMs]]) => ({ owner, queue, gpuMs, cpuMs })),
+        .map(([hour, [gpuMs, cpuMs]]) => ({ hour: Number(hour), owner, queue, gpuMs, cpuMs })),
     );
   }
 

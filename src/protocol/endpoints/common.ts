@@ -7,7 +7,7 @@ import { jobSetView } from "../queue.ts";
 import { workerView } from "../worker.ts";
 
 export interface Endpoint {
-  route: `${"GET" | "POST" | "PUT" | "PATCH" | "DELETE"} /v1/${string}`;
+  route: `${"GET" | "POST" | "PUT" | "PATCH" | "DELETE"} /v1/${string}` | "GET /metrics";
   summary: string;
   /** `worker` is the credential that an agent gets by joining. */
   roles: readonly (Role | "worker")[];
@@ -16,6 +16,10 @@ export interface Endpoint {
   body?: z.ZodType;
   /** Its body is bytes, which its handler streams. */
   takesBytes?: true;
+  /** A browser may send `?ticket=` in place of a token. */
+  takesTicket?: true;
+  /** The media type of an answer that is text. */
+  textType?: string;
   /** The JSON answer. A route without one answers with bytes or a socket. */
   answer?: z.ZodType;
   /** Each status that it can succeed with; 200 unless given. */

@@ -24,6 +24,7 @@ export const fileEndpoints = {
     roles: SUBMITTERS,
     params: ofJob,
     query: closedObject(whichLog),
+    takesTicket: true,
     statuses: [101],
   },
   getSnapshot: {
@@ -53,5 +54,6 @@ export const fileEndpoints = {
     roles: SUBMITTERS,
     params: ofJob.extend({ rank: wholeNumber, index: wholeNumber }),
     query: closedObject({ attempt: whichLog.attempt, offset: wholeNumber.default(0) }),
+    takesTicket: true,
   },
 } as const satisfies Record<string, Endpoint>;

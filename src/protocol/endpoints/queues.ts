@@ -1,6 +1,15 @@
 import * as z from "zod";
 import { name, timestamp } from "../fields.ts";
-import { clusterSettings, eventPage, jobSetView, queueChange, queueView, stats, usageRow } from "../queue.ts";
+import {
+  clusterSettings,
+  eventPage,
+  jobSetView,
+  queueChange,
+  queueView,
+  stats,
+  usageRow,
+  usageStep,
+} from "../queue.ts";
 import { closedObject } from "../validate.ts";
 import {
   ADMINS,
@@ -82,8 +91,21 @@ export const queueEndpoints = {
     route: "GET /v1/usage",
     summary: "Hours held by person and queue, counted from the start of the hour of `since`",
     roles: READERS,
-    query: closedObject({ since: z.iso.datetime({ offset: true }) }),
-    answer: z.object({ since: timestamp, usage: z.array(usageRow) }),
+    query: closedObject({
+      since: z.iso.datetime({ offset: true }),
+      stepHours: wholeNumber.min(1).optional().describe("Also answer with `series`, in steps of this length"),
+    }),
+    answer: z.object({
+      since: timestamp,
+      usage: z.array(usageRow),
+      series: z.array(usageStep).optional().describe("Oldest first. A person who held nothing in a step is left out"),
+    }),
+  },
+  getMetrics: {
+    route: "GET /metrics",
+    summary: "The cluster's metrics, for Prometheus",
+    roles: READERS,
+    textType: "text/plain; version=0.0.4; charset=utf-8",
   },
   getStats: { route: "GET /v1/stats", summary: "Counts for the whole cluster", roles: READERS, answer: stats },
   getSettings: {

@@ -1,0 +1,40 @@
+import { ApiError } from "../../protocol/errors.ts";
+import { type Actor, tagOf } from "../actor.ts";
+import { CHANGED } from "../announcer.ts";
+import type { Cluster } from "../cluster.ts";
+import { type Admission, tags } from "../host.ts";
+import { Cell } from "../storage/records.ts";
+
+const SPENT_CODES_MAX = 1000;
+
+export interface SignInCode {
+  id: string;
+  expiresAtMs: number;
+}
+
+/** Codes, sessions and tickets are signed by the Worker and stored nowhere. This only vouches for the caller. */
+export function createSignInCode(): Record<string, never> {
+  return {};
+}
+
+export const createBrowserTicket = createSignInCode;
+
+/** A code is remembered from its use until it would have expired. Returns when the caller's own token does. */
+export function createSession(
+  cluster: Cluster,
+  actor: Actor,
+  { code }: { code: SignInCode },
+): { expiresAtMs?: number } {
+  const cell = new Cell<SignInCode[]>(cluster.host.sql, "spentSignInCodes", []);
+  const spent = cell.value.filter(({ expiresAtMs }) => expiresAtMs > cluster.nowMs);
+  if (code.expiresAtMs <= cluster.nowMs || spent.some(({ id }) => id === code.id))
+    throw new ApiError("unauthorized", 'the sign-in link has been used or has expired; "labq dashboard" makes another');
+  if (spent.length >= SPENT_CODES_MAX) throw new ApiError("limit_reached", "too many sign-ins; try again in a while");
+  cell.set([...spent, code]);
+  return { expiresAtMs: actor.expiresAtMs };
+}
+
+/** It greets with a change, since the client cannot know what it missed. */
+export function watchCluster(_: Cluster, actor: Actor): Admission {
+  return { tags: [tags.cluster, tagOf(actor)], expiresAtMs: actor.expiresAtMs, greetings: [JSON.stringify(CHANGED)] };
+}

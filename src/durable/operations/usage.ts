@@ -1,0 +1,45 @@
+import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
+import { ApiError } from "../../protocol/errors.ts";
+import { isoTime } from "../../protocol/format.ts";
+import { isOpen } from "../../scheduling/job.ts";
+import type { Actor } from "../actor.ts";
+import type { Cluster } from "../cluster.ts";
+import { tenancyOf } from "../save.ts";
+import { type Held, HOUR_MS, splitByHour } from "../storage/usage.ts";
+
+const STEPS_MAX = 1000;
+
+export function getUsage(cluster: Cluster, _: Actor, { query }: InputOf<"getUsage">): AnswerOf<"getUsage"> {
+  const { stepHours } = query;
+  const sinceMs = Math.floor(Date.parse(query.since) / HOUR_MS) * HOUR_MS;
+  if (stepHours !== undefined && cluster.nowMs - sinceMs > STEPS_MAX * stepHours * HOUR_MS)
+    throw new ApiError("invalid_request", `stepHours: makes more than ${STEPS_MAX} steps; give a longer one`);
+  const running = [...cluster.liveJobs.values()]
+    .flatMap((job) => (job.attempt?.placements ?? []).filter(isOpen).map((each) => tenancyOf(job, each, cluster.nowMs)))
+    .flatMap((tenancy) => splitByHour({ ...tenancy, fromMs: Math.max(tenancy.fromMs, sinceMs) }));
+  const held = [...cluster.usage.since(sinceMs), ...running];
+  const usage = sumBy(held, ({ owner, queue }) => ({ owner, queue })).sort(
+    (a, b) => b.gpuHours - a.gpuHours || b.cpuHours - a.cpuHours,
+  );
+  if (stepHours === undefined) return { since: isoTime(sinceMs), usage };
+
+  const firstHour = sinceMs / HOUR_MS;
+  const series = sumBy(held, ({ hour, owner }) => ({
+    at: isoTime((hour - ((hour - firstHour) % stepHours)) * HOUR_MS),
+    owner,
+  }));
+  return { since: isoTime(sinceMs), usage, series: series.sort((a, b) => a.at.localeCompare(b.at)) };
+}
+
+function sumBy<Key extends object>(held: Held[], keyOf: (part: Held) => Key) {
+  const sums = new Map<string, Key & { gpuHours: number; cpuHours: number }>();
+  for (const part of held) {
+    const key = keyOf(part);
+    const id = JSON.stringify(key);
+    const sum = sums.get(id) ?? { ...key, gpuHours: 0, cpuHours: 0 };
+    sum.gpuHours += part.gpuMs / HOUR_MS;
+    sum.cpuHours += part.cpuMs / HOUR_MS;
+    sums.set(id, sum);
+  }
+  return [...sums.values()];
+}
