@@ -27,9 +27,21 @@ export async function bundleWorker(entry: string, outfile: string): Promise<void
   });
 }
 
+async function bundleDashboard(): Promise<void> {
+  await bundle({
+    ...COMMON,
+    entryPoints: { dashboard: "web/main.tsx" },
+    outdir: PUBLIC_DIR,
+    target: ["chrome123", "firefox120", "safari17.5"],
+    minify: true,
+  });
+  fs.cpSync(path.join(ROOT, "web", "public"), PUBLIC_DIR, { recursive: true });
+}
+
 /** Files in dist/ are replaced and never removed, since a labq may be running from them. */
 export async function build(): Promise<void> {
   await bundleWorker("src/worker.ts", "dist/worker.js");
+  await bundleDashboard();
   const { metafile } = await bundle({
     ...COMMON,
     metafile: true,

@@ -10,6 +10,7 @@ const MAY_IMPORT = {
   "src/routes": ["src/protocol", "types of src/durable"],
   "src/client": ["src/protocol"],
   agent: ["src/client", "src/protocol"],
+  web: ["src/client", "src/protocol"],
   cli: ["agent", "src/client", "src/protocol"],
 };
 

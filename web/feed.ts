@@ -1,0 +1,46 @@
+import { Backoff, sleep } from "../src/client/backoff.ts";
+import { Channel } from "../src/client/channel.ts";
+import type { Client } from "../src/client/client.ts";
+import { hasStatus } from "../src/client/errors.ts";
+import { browserTransport } from "./transport.ts";
+
+export type Connection = "connecting" | "live" | "disconnected";
+
+interface Observer {
+  onConnection(connection: Connection): void;
+  onSignedOut(why: string): void;
+}
+
+/** The page's one socket to the scheduler, which says when it is worth reading again. */
+export class Feed {
+  readonly #listeners = new Set<() => void>();
+
+  subscribe(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  refresh(): void {
+    for (const listener of this.#listeners) listener();
+  }
+
+  async follow(sessionClient: Client, observer: Observer, signal: AbortSignal): Promise<void> {
+    const client = sessionClient.with({ transport: browserTransport(signal) });
+    const backoff = new Backoff();
+    for (;;) {
+      try {
+        const channel = await Channel.open((listener) => client.connect("watchCluster", {}, listener));
+        while ((await channel.next()) !== null) {
+          backoff.reset();
+          observer.onConnection("live");
+          this.refresh();
+        }
+      } catch (error) {
+        if (hasStatus(error, 401) && !signal.aborted) return observer.onSignedOut(error.message);
+      }
+      if (signal.aborted) return;
+      observer.onConnection("disconnected");
+      await sleep(backoff.nextMs());
+    }
+  }
+}

@@ -1,0 +1,41 @@
+import { formatMemory, formatNumber, plural } from "../src/protocol/format.ts";
+import type { JobSpec } from "../src/protocol/job-spec.ts";
+import { KIB, MIB } from "../src/protocol/limits.ts";
+
+const DATE_AND_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function formatCount(count: number): string {
+  return count.toLocaleString("en", { maximumFractionDigits: 1 });
+}
+
+export function formatTime(time: string): string {
+  return DATE_AND_TIME.format(new Date(time));
+}
+
+export function formatBytes(bytes: number): string {
+  if (bytes < KIB) return `${bytes} B`;
+  return bytes < MIB ? `${formatNumber(bytes / KIB, 1)} KB` : formatMemory(bytes / MIB);
+}
+
+/** As a CSS length. */
+export function percentOf(part: number, whole: number): string {
+  return `${whole > 0 ? Math.min(100, Math.max(0, (100 * part) / whole)) : 0}%`;
+}
+
+export function commandOf({ command }: JobSpec): string {
+  if (typeof command === "string") return command;
+  return command.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
+}
+
+export function titleOf(spec: JobSpec): string {
+  return spec.name || commandOf(spec).slice(0, 256);
+}
+
+export function resourcesOf({ nodes, gpus, vramGb, cpus }: JobSpec): string {
+  const cards = vramGb ? `${formatNumber(vramGb)} GB of ${plural(gpus ?? 1, "GPU")}` : plural(gpus ?? 0, "GPU");
+  return `${nodes > 1 ? `${nodes} × ` : ""}${gpus ? cards : plural(cpus, "CPU")}`;
+}

@@ -1,0 +1,10 @@
+import "./no-eval.ts";
+import "uplot/dist/uPlot.min.css";
+import "./styles/base.css";
+import "./styles/parts.css";
+import "./styles/lab.css";
+import "./styles/job.css";
+import { render } from "preact";
+import { App } from "./app.tsx";
+
+render(<App />, document.body);

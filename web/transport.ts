@@ -1,0 +1,67 @@
+import { Client } from "../src/client/client.ts";
+import type { SocketListener, Transport } from "../src/client/transport.ts";
+import { type AnswerOf, endpoints, splitRoute } from "../src/protocol/endpoints.ts";
+import { CLOSE } from "../src/protocol/frames.ts";
+
+export function clientFor(token: string): Client {
+  return new Client({ url: location.origin, token, transport: browserTransport(), patienceMs: 3000 });
+}
+
+/** Aborting the signal closes its sockets and refuses all else for good, which ends the loops that follow things. */
+export function browserTransport(signal?: AbortSignal): Transport {
+  const abandoned = () => refusal(499, "abandoned", "nobody waits for this any more");
+  return {
+    fetch: async (url, init) => (signal?.aborted ? abandoned() : fetch(url, init)),
+
+    async connect(url, headers, listener) {
+      if (signal?.aborted) return abandoned();
+      const { method, path } = splitRoute(endpoints.createBrowserTicket);
+      const body = JSON.stringify({ path: url.pathname + url.search });
+      const response = await fetch(path, { method, headers, body, signal: AbortSignal.timeout(30_000) });
+      if (!response.ok) return response;
+      const { ticket } = (await response.json()) as AnswerOf<"createBrowserTicket">;
+      if (signal?.aborted) return abandoned();
+      const address = new URL(url.href.replace(/^http/, "ws"));
+      address.searchParams.set("ticket", ticket);
+      // A browser hides why a socket was refused. The token was good just now, so it is taken for a conflict.
+      const isOpen = await open(address, listener, signal);
+      return isOpen ? undefined : refusal(409, "conflict", "the socket did not open");
+    },
+  };
+}
+
+function open(url: URL, listener: SocketListener, signal: AbortSignal | undefined): Promise<boolean> {
+  return new Promise((resolve) => {
+    const socket = new WebSocket(url);
+    let isOpen = false;
+    const end = (code: number, reason: string) => {
+      signal?.removeEventListener("abort", terminate);
+      if (isOpen) listener.onClose({ code, reason });
+      isOpen = false;
+      resolve(false);
+    };
+    // The close event waits for the peer, which may be gone.
+    const terminate = () => {
+      socket.close();
+      end(CLOSE.retry, "");
+    };
+    signal?.addEventListener("abort", terminate);
+    socket.binaryType = "arraybuffer";
+    socket.onopen = () => {
+      isOpen = true;
+      listener.onOpen({
+        send: (message) => socket.send(typeof message === "string" ? message : new Uint8Array(message)),
+        close: (code) => socket.close(code),
+        terminate,
+      });
+      resolve(true);
+    };
+    socket.onmessage = ({ data }: MessageEvent<string | ArrayBuffer>) =>
+      listener.onMessage(typeof data === "string" ? data : new Uint8Array(data));
+    socket.onclose = ({ code, reason }) => end(code, reason);
+  });
+}
+
+function refusal(status: number, code: string, message: string): Response {
+  return Response.json({ error: { code, message } }, { status });
+}

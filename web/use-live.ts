@@ -1,0 +1,63 @@
+import { useEffect, useState } from "preact/hooks";
+import { sleep } from "../src/client/backoff.ts";
+import type { Client } from "../src/client/client.ts";
+import { isTransient } from "../src/client/errors.ts";
+import { messageOf } from "./format.ts";
+import { useSession } from "./session.ts";
+
+const GAP_MS_MAX = 5000;
+
+export interface Live<T> {
+  value?: T;
+  error?: string;
+}
+
+interface Options {
+  gapMsMin?: number;
+  /** It changes only with the key. */
+  isFixed?: boolean;
+}
+
+/**
+ * Reads now, and again after each change; never otherwise, unless a read failed. Changes that come during a read
+ * or the gap after it make one more, and the gap grows while they keep coming. `key` names what is read.
+ */
+export function useLive<T>(
+  key: string,
+  read: (client: Client) => Promise<T>,
+  { gapMsMin = 250, isFixed = false }: Options = {},
+): Live<T> {
+  const { client, feed } = useSession();
+  const [state, setState] = useState<Live<T> & { key?: string }>({});
+  useEffect(() => {
+    let [isStale, isReading, isWanted] = [true, false, true];
+    const catchUp = async () => {
+      if (isReading) return;
+      isReading = true;
+      for (let gapMs = gapMsMin; isStale && isWanted && !document.hidden; gapMs = Math.min(GAP_MS_MAX, gapMs * 1.5)) {
+        isStale = false;
+        try {
+          const value = await read(client);
+          if (isWanted) setState({ key, value });
+        } catch (error) {
+          isStale ||= isTransient(error);
+          if (isWanted) setState((last) => ({ ...(last.key === key && last), key, error: messageOf(error) }));
+        }
+        await sleep(gapMs);
+      }
+      isReading = false;
+    };
+    const unsubscribe = feed.subscribe(() => {
+      isStale ||= !isFixed;
+      void catchUp();
+    });
+    document.addEventListener("visibilitychange", catchUp);
+    void catchUp();
+    return () => {
+      isWanted = false;
+      unsubscribe();
+      document.removeEventListener("visibilitychange", catchUp);
+    };
+  }, [client, feed, key]);
+  return state.key === key ? state : {};
+}

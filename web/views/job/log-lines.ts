@@ -1,0 +1,62 @@
+import type { LogChunk } from "../../../src/protocol/log-stream.ts";
+
+export const LINES_MAX = 200_000;
+/** A longer line goes on in the next row. */
+const ROW_LENGTH_MAX = 2000;
+const CARRIED_STYLES_MAX = 8;
+const ESCAPE = "\x1b";
+const STYLE = new RegExp(`${ESCAPE}\\[([\\d;]*)m`, "g");
+
+/** A log as rows that can each be drawn alone: a row begins with the colours that earlier ones left on. */
+export class LogLines {
+  /** How many rows have gone from the start. */
+  dropped = 0;
+  readonly #decoder = new TextDecoder();
+  readonly #rows: string[] = [];
+  #styles: string[] = [];
+  /** Settled text after the last line break. */
+  #rest = "";
+  #lastRow = "";
+
+  get length(): number {
+    return this.#rows.length + (this.#lastRow === "" ? 0 : 1);
+  }
+
+  slice(from: number, to: number): string[] {
+    const rows = this.#rows.slice(from, to);
+    const reachesLast = this.#lastRow !== "" && from <= this.#rows.length && to > this.#rows.length;
+    return reachesLast ? [...rows, this.#styles.join("") + this.#lastRow] : rows;
+  }
+
+  append({ settled, unfinished }: LogChunk): void {
+    const lines = (this.#rest + this.#decoder.decode(settled, { stream: true })).split("\n");
+    const rest = lines.pop() ?? "";
+    for (const line of lines) this.#push(this.#pushWholeRows(lastDrawOf(line)));
+    this.#rest = this.#pushWholeRows(rest);
+    this.#lastRow = lastDrawOf(this.#rest + new TextDecoder().decode(unfinished)).slice(0, ROW_LENGTH_MAX);
+    if (this.#rows.length > LINES_MAX) this.dropped += this.#rows.splice(0, this.#rows.length - LINES_MAX).length;
+  }
+
+  /** Returns what is left over. */
+  #pushWholeRows(line: string): string {
+    let start = 0;
+    for (; line.length - start > ROW_LENGTH_MAX; start += ROW_LENGTH_MAX)
+      this.#push(line.slice(start, start + ROW_LENGTH_MAX));
+    return line.slice(start);
+  }
+
+  #push(row: string): void {
+    this.#rows.push(this.#styles.join("") + row);
+    if (!row.includes(ESCAPE)) return;
+    for (const [style, codes = ""] of row.matchAll(STYLE)) {
+      if (/^0*(;|$)/.test(codes)) this.#styles = [];
+      if (!/^0*$/.test(codes))
+        this.#styles = [...this.#styles.filter((each) => each !== style), style].slice(-CARRIED_STYLES_MAX);
+    }
+  }
+}
+
+/** A progress bar redraws its line after a carriage return. */
+function lastDrawOf(line: string): string {
+  return line.includes("\r") ? (line.split("\r").findLast(Boolean) ?? "") : line;
+}

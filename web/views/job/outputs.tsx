@@ -1,0 +1,77 @@
+import { useState } from "preact/hooks";
+import type { AttemptView } from "../../../src/protocol/job.ts";
+import type { OutputsView } from "../../../src/protocol/outputs.ts";
+import { formatBytes, formatCount } from "../../format.ts";
+import { useAction } from "../../parts/actions.tsx";
+import { Loaded, Panel, Problem } from "../../parts/layout.tsx";
+import { useSession } from "../../session.ts";
+import { useLive } from "../../use-live.ts";
+
+const FILES_PER_PAGE = 50;
+const STATE_WORDS = {
+  pending: "They are kept when the attempt ends.",
+  complete: undefined,
+  partial: "Some could not be kept.",
+  expired: "They have expired.",
+};
+
+export function Outputs({ id, attempt: { attempt, outputsState } }: { id: number; attempt: AttemptView }) {
+  const { client } = useSession();
+  const action = useAction();
+  const [shownMax, setShownMax] = useState(FILES_PER_PAGE);
+  // The list comes from R2, and changes only with the state.
+  const live = useLive(
+    `outputs ${attempt} ${outputsState}`,
+    (client) => client.call("listOutputs", { params: { id }, query: { attempt } }),
+    { isFixed: true },
+  );
+  // By a ticket, so that the browser streams the file to disk itself.
+  const download = async (file: OutputsView["files"][number]) => {
+    const path = `/v1/jobs/${id}/outputs/${file.rank}/${file.index}?attempt=${attempt}`;
+    const { ticket } = await client.call("createBrowserTicket", { body: { path } });
+    const link = { href: `${path}&ticket=${ticket}`, download: file.path.split("/").at(-1) };
+    Object.assign(document.createElement("a"), link).click();
+  };
+  return (
+    <Panel title="Outputs">
+      <Problem message={action.problem} />
+      <Loaded live={live}>
+        {({ files, notes, state }) => (
+          <>
+            {files.slice(0, shownMax).map((file) => (
+              <p key={file.path} class="facts">
+                <button
+                  type="button"
+                  class="link clip"
+                  title={`Download ${file.path}`}
+                  onClick={() => action.run(() => download(file))}
+                >
+                  {file.path}
+                </button>
+                <span class="quiet number">{formatBytes(file.sizeBytes)}</span>
+              </p>
+            ))}
+            {files.length > shownMax && (
+              <button type="button" onClick={() => setShownMax(shownMax * 4)}>
+                Show more of {formatCount(files.length)}
+              </button>
+            )}
+            {[STATE_WORDS[state], ...notes].map(
+              (note) =>
+                note && (
+                  <p key={note} class="quiet">
+                    {note}
+                  </p>
+                ),
+            )}
+            {files.length > 1 && (
+              <p class="quiet">
+                <code>labq get {id}</code> downloads them all.
+              </p>
+            )}
+          </>
+        )}
+      </Loaded>
+    </Panel>
+  );
+}

@@ -1,0 +1,63 @@
+import { formatList } from "../../../src/protocol/format.ts";
+import type { AttemptView, JobState, JobView } from "../../../src/protocol/job.ts";
+import { formatTime } from "../../format.ts";
+import { Panel } from "../../parts/layout.tsx";
+import { Elapsed } from "../../parts/marks.tsx";
+import { hrefOf } from "../../route.ts";
+
+export function Timeline({ job, attempts, shown }: { job: JobView; attempts: AttemptView[]; shown?: number }) {
+  const waitsSince = attempts.at(-1)?.finishedAt ?? job.submittedAt;
+  return (
+    <Panel title="Timeline">
+      <ol class="timeline">
+        <li class="is-queued">
+          <p class="facts">
+            Submitted
+            {attempts[0]?.startedAt && (
+              <span class="quiet">
+                waited <Elapsed from={job.submittedAt} to={attempts[0].startedAt} />
+              </span>
+            )}
+          </p>
+          <small class="quiet">{formatTime(job.submittedAt)}</small>
+        </li>
+        {attempts.map((each) => {
+          const { attempt, placements, startedAt, finishedAt, reason } = each;
+          const state = stateOf(each, job);
+          return (
+            <li key={attempt} class={`is-${state}`}>
+              <p class="facts">
+                <a href={hrefOf(`jobs/${job.id}`, { attempt: `${attempt}` })} aria-current={attempt === shown}>
+                  Attempt {attempt}
+                </a>
+                <span class="quiet">
+                  {state}, {startedAt && <Elapsed from={startedAt} to={finishedAt} />}
+                </span>
+              </p>
+              <small class="quiet">
+                {startedAt && formatTime(startedAt)} on {formatList(placements.map(({ worker }) => worker))}
+              </small>
+              {reason && <small>{reason.message}</small>}
+            </li>
+          );
+        })}
+        {job.state === "queued" && (
+          <li class="is-queued">
+            <p class="facts">
+              Waiting{" "}
+              <span class="quiet">
+                <Elapsed from={waitsSince} />
+              </span>
+            </p>
+          </li>
+        )}
+      </ol>
+    </Panel>
+  );
+}
+
+function stateOf({ finishedAt, reason }: AttemptView, job: JobView): JobState | "preempted" {
+  if (finishedAt === null) return job.state;
+  if (reason === null) return "succeeded";
+  return reason.code === "cancelled" || reason.code === "preempted" ? reason.code : "failed";
+}
