@@ -1,6 +1,5 @@
 /** Each carries white text at a contrast of 4.5 or more, and shows on both the light and the dark page. */
 const PALETTE = ["#3b6fdc", "#0f8577", "#b85c14", "#8a55d4", "#c2417c", "#56801a", "#1b7ea6", "#96701a", "#c5453a"];
-export const PEOPLE_COLORS = PALETTE.length;
 export const NEUTRAL_COLOR = "#78818f";
 
 const colors = new Map<string, string>();
@@ -10,4 +9,16 @@ export function colorOf(person: string): string {
   const color = colors.get(person) ?? PALETTE[colors.size % PALETTE.length] ?? NEUTRAL_COLOR;
   colors.set(person, color);
   return color;
+}
+
+/** No two alike, for a plot that has only colour to tell them by. Those for whom none is left are left out. */
+export function distinctColorsOf(people: string[]): Map<string, string> {
+  const unused = new Set(PALETTE);
+  return new Map(
+    people.slice(0, PALETTE.length).map((person) => {
+      const [color = NEUTRAL_COLOR] = unused.has(colorOf(person)) ? [colorOf(person)] : unused;
+      unused.delete(color);
+      return [person, color];
+    }),
+  );
 }

@@ -1,6 +1,6 @@
 import uPlot from "uplot";
 import type { AnswerOf } from "../../src/protocol/endpoints.ts";
-import { colorOf, NEUTRAL_COLOR, PEOPLE_COLORS } from "../colors.ts";
+import { distinctColorsOf, NEUTRAL_COLOR } from "../colors.ts";
 import { formatCount, percentOf } from "../format.ts";
 import { Loaded, Panel, Table } from "../parts/layout.tsx";
 import { Person } from "../parts/marks.tsx";
@@ -66,7 +66,7 @@ function Report({ usage, range }: { usage: Usage; range: Range }) {
       return { name, queues: rows.map(({ queue }) => queue), gpuHours: sum("gpuHours"), cpuHours: sum("cpuHours") };
     })
     .sort((a, b) => b.gpuHours - a.gpuHours);
-  const named = people.slice(0, PEOPLE_COLORS).map(({ name }) => name);
+  const colors = distinctColorsOf(people.map(({ name }) => name));
   const total = people.reduce((hours, { gpuHours }) => hours + gpuHours, 0);
   return (
     <>
@@ -74,12 +74,12 @@ function Report({ usage, range }: { usage: Usage; range: Range }) {
         title={`GPU-hours by the ${range.stepHours === 1 ? "hour" : "day"}`}
         tools={<span class="quiet">{formatCount(total)} in all</span>}
       >
-        <StackedBars usage={usage} range={range} named={named} hasOthers={people.length > named.length} />
+        <StackedBars usage={usage} range={range} colors={colors} hasOthers={people.length > colors.size} />
       </Panel>
       <Panel title="By person">
         <Table columns={["Person", ["GPU-hours", "number"], "Share", ["CPU-hours", "wide number"], ["Queues", "wide"]]}>
           {people.map(({ name, queues, gpuHours, cpuHours }) => {
-            const color = named.includes(name) ? colorOf(name) : NEUTRAL_COLOR;
+            const color = colors.get(name) ?? NEUTRAL_COLOR;
             return (
               <tr key={name}>
                 <td>
@@ -104,22 +104,20 @@ function Report({ usage, range }: { usage: Usage; range: Range }) {
   );
 }
 
-function StackedBars({
-  usage,
-  range,
-  named,
-  hasOthers,
-}: {
+interface BarsProps {
   usage: Usage;
   range: Range;
-  named: string[];
+  colors: Map<string, string>;
   hasOthers: boolean;
-}) {
+}
+
+function StackedBars({ usage, range, colors, hasOthers }: BarsProps) {
+  const named = [...colors.keys()];
   const [firstSeconds, stepSeconds] = [Date.parse(usage.since) / 1000, range.stepHours * HOUR_SECONDS];
   const times = Array.from({ length: range.steps }, (_, step) => firstSeconds + step * stepSeconds);
-  const layers = [...named, ...(hasOthers ? ["the others"] : [])].map((label, index) => ({
+  const layers = [...named, ...(hasOthers ? ["the others"] : [])].map((label) => ({
     label,
-    color: index < named.length ? colorOf(label) : NEUTRAL_COLOR,
+    color: colors.get(label) ?? NEUTRAL_COLOR,
     hours: times.map(() => 0),
   }));
   for (const { at, owner, gpuHours } of usage.series ?? []) {

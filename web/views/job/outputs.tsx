@@ -1,4 +1,5 @@
 import { useState } from "preact/hooks";
+import { pathOf } from "../../../src/client/client.ts";
 import type { AttemptView } from "../../../src/protocol/job.ts";
 import type { OutputsView } from "../../../src/protocol/outputs.ts";
 import { formatBytes, formatCount } from "../../format.ts";
@@ -27,7 +28,7 @@ export function Outputs({ id, attempt: { attempt, outputsState } }: { id: number
   );
   // By a ticket, so that the browser streams the file to disk itself.
   const download = async (file: OutputsView["files"][number]) => {
-    const path = `/v1/jobs/${id}/outputs/${file.rank}/${file.index}?attempt=${attempt}`;
+    const path = pathOf("readOutput", { params: { id, rank: file.rank, index: file.index }, query: { attempt } });
     const { ticket } = await client.call("createBrowserTicket", { body: { path } });
     const link = { href: `${path}&ticket=${ticket}`, download: file.path.split("/").at(-1) };
     Object.assign(document.createElement("a"), link).click();

@@ -32,7 +32,7 @@ export function JobsView({ query }: { query: Query }) {
       </div>
       {(isFolded || jobSet) && <JobSets query={query} />}
       <Panel
-        title={isFolded ? "Jobs in no set" : "Matching jobs"}
+        title={isFolded ? "Single jobs" : "Matching jobs"}
         tools={<Pager query={query} name="cursor" next={page.value?.cursor} />}
       >
         <Loaded live={page}>

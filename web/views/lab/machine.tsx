@@ -17,7 +17,7 @@ export function Machine({ worker, readings }: { worker: WorkerView; readings: Gp
     <section class={`panel machine ${state}`} aria-label={name}>
       <header>
         <h2 class="clip">{name}</h2>
-        <State state={state} />
+        <State state={state === "online" && worker.reason ? "sick" : state} />
       </header>
       <p class="quiet facts">
         <span>{kinds.join(", ") || "No GPU"}</span>
