@@ -18,22 +18,21 @@ export function launchBrowser() {
   });
 }
 
-/** A page in a profile of its own. `faults` gathers what no page may do; `requests`, the API paths that it asks for. */
+/** A page in a profile of its own. `faults` gathers what no page may do. */
 export async function openPage(browser, lab, options = {}) {
   const context = await browser.newContext(options);
   lab.closeWith(() => context.close());
   context.setDefaultTimeout(60_000);
   const page = await context.newPage();
-  const [faults, requests] = [[], []];
+  const faults = [];
   page.on("pageerror", (error) => faults.push(error.message));
   page.on("dialog", (dialog) => {
     if (dialog.type() !== "confirm") faults.push(`a dialog said ${dialog.message()}`);
     return dialog.accept();
   });
   page.on("request", (request) => {
-    const { hostname, pathname } = new URL(request.url());
+    const { hostname } = new URL(request.url());
     if (hostname !== "127.0.0.1") faults.push(`a request went to ${hostname}`);
-    requests.push(pathname);
   });
   await page.exposeFunction("reportViolation", (directive) => faults.push(`it broke ${directive}`));
   await page.addInitScript(() =>
@@ -44,5 +43,7 @@ export async function openPage(browser, lab, options = {}) {
     await page.getByText("Live", { exact: true }).waitFor();
   };
   const visit = (fragment) => page.goto(`${new URL(page.url()).origin}/#/${fragment}`);
-  return { page, faults, requests, signIn, visit };
+  return { page, faults, signIn, visit };
 }
+
+export const panelsOf = (page) => (name) => page.getByRole("region", { name, exact: true });

@@ -1,0 +1,176 @@
+import fs from "node:fs";
+import { afterAll, expect, test } from "vitest";
+import { launchBrowser, openPage, panelsOf } from "../support/browser.ts";
+import { startLab } from "../support/lab.ts";
+import { fakeNvidiaSmi } from "../support/nvidia.ts";
+
+const browser = await launchBrowser();
+afterAll(() => browser.close());
+
+const MARKUP = `<img src=x onerror=alert(1)><script>alert(2)</script>"'&amp;`;
+
+async function start(context) {
+  const lab = await startLab(context);
+  const opened = await openPage(browser, lab);
+  await opened.signIn();
+  const { page } = opened;
+  const untilState = (state) => page.locator(".heading .state").getByText(state).waitFor();
+  return { lab, ...opened, panel: panelsOf(page), log: page.getByRole("log"), untilState };
+}
+
+test("a job goes from queued to done, with its log, its plots and its outputs", async (context) => {
+  const { lab, page, panel, log, faults, untilState } = await start(context);
+  const command = String.raw`echo $$ > ${lab.path("pid")}; printf '\033[32mgreen\033[0m\n10%%\r50%%'; ${lab.gate()}
+    printf '\r100%%\nthe end\n'; mkdir out; echo weights > out/model.txt`;
+  await page.getByRole("link", { name: "Jobs" }).click();
+  await lab.submit({ command, name: "train", vramGb: 4, outputs: ["out/*"] });
+  await page.getByRole("link", { name: "train" }).click();
+  await untilState("queued");
+  await page.getByText("Why it waits").waitFor();
+
+  const smi = fakeNvidiaSmi(lab, [{}]);
+  await lab.addAgent("one", smi.agentOptions);
+  await untilState("running");
+  await log.getByText("50%", { exact: true }).waitFor();
+  const colorOf = (text) => log.getByText(text).evaluate((element) => getComputedStyle(element).color);
+  expect(await colorOf("green")).not.toBe(await colorOf("50%"));
+  smi.report([{ processes: [{ pid: Number(lab.lines("pid")[0]), usedMiB: 2048 }] }]);
+  await panel("GPU memory").getByText("peak 2 GB of 4 GB").waitFor();
+  await panel("GPU utilisation").locator("canvas").waitFor();
+
+  smi.report([{}]);
+  lab.open();
+  await untilState("succeeded");
+  await expect.poll(() => log.innerText()).toBe("green\n100%\nthe end");
+  const [download] = await Promise.all([
+    page.waitForEvent("download"),
+    page.getByText("out/model.txt", { exact: true }).click(),
+  ]);
+  expect([download.suggestedFilename(), fs.readFileSync(await download.path(), "utf8")]).toEqual([
+    "model.txt",
+    "weights\n",
+  ]);
+  await page.getByRole("link", { name: "Usage" }).click();
+  await panel("By person").getByRole("link", { name: "admin" }).waitFor();
+  expect(faults).toEqual([]);
+});
+
+test("a gang is cancelled and retried by keyboard, and each rank and attempt has its log", async (context) => {
+  const { lab, page, panel, log, faults, visit, untilState } = await start(context);
+  await Promise.all([lab.addAgent("one"), lab.addAgent("two")]);
+  const job = await lab.submit({ command: `echo "try $LABQ_ATTEMPT rank $LABQ_NODE_RANK"; ${lab.gate()}`, nodes: 2 });
+  await visit(`jobs/${job.id}`);
+  await log.getByText("try 1 rank 0").waitFor();
+  await page.getByLabel("Rank").selectOption("1");
+  await log.getByText("try 1 rank 1").waitFor();
+  await page.getByRole("button", { name: "Cancel" }).press("Enter");
+  await untilState("cancelled");
+  await page.getByRole("button", { name: "Retry" }).press("Enter");
+  await log.getByText("try 2 rank 1").waitFor();
+  await panel("Timeline").getByRole("link", { name: "Attempt 1" }).press("Enter");
+  await log.getByText("try 1 rank 0").waitFor();
+  await visit("jobs");
+  // Only the two agents' and the page's own are left.
+  await expect.poll(async () => (await lab.inspect()).sockets).toBe(3);
+  expect(faults).toEqual([]);
+});
+
+test("a log of a million lines follows its end and scrolls, with few rows in the page", async (context) => {
+  const { lab, page, log, faults, visit } = await start(context);
+  await lab.addAgent("one");
+  const job = await lab.submit({ command: `seq 1000000; ${lab.gate()}; echo finished` });
+  await visit(`jobs/${job.id}`);
+  await log.getByText("1000000", { exact: true }).waitFor();
+  await page.getByText("The first 800,000 lines are not shown").waitFor();
+  await log.press("Home");
+  await log.getByText("800010", { exact: true }).waitFor();
+  lab.open();
+  await page.getByText("1,000,001 lines").waitFor();
+  expect(await log.locator("*").count()).toBeLessThan(500);
+  await page.getByRole("button", { name: "Go to the end" }).click();
+  await log.getByText("finished").waitFor();
+  expect(faults).toEqual([]);
+});
+
+test("markup is only ever text, wherever it was put", async (context) => {
+  const { lab, page, panel, log, faults, visit } = await start(context);
+  const expectAsText = async (...places) => {
+    for (const place of places) await place.getByText(MARKUP).first().waitFor();
+    expect(await page.locator("main :is(img, script)").count()).toBe(0);
+  };
+  const odd = await lab.addProtocolWorker("odd", { gpus: 1, model: MARKUP, slots: {} });
+  odd.report({
+    type: "condition",
+    condition: { declining: MARKUP, gpuFault: null, cards: odd.cards.map((card) => ({ ...card, withheld: MARKUP })) },
+  });
+  await expectAsText(...[".facts", ".note", ".card"].map((part) => panel("odd").locator(part)));
+
+  await lab.addAgent("one");
+  const job = await lab.submit({
+    command: [
+      "sh",
+      "-c",
+      String.raw`echo "$TEXT"; printf '\033]8;;javascript:alert(3)\007link\n'; echo > '<img src=x>'`,
+      MARKUP.replace("'", ""),
+    ],
+    name: MARKUP,
+    labels: { [MARKUP]: MARKUP },
+    env: { TEXT: MARKUP },
+    outputs: ["*", MARKUP],
+  });
+  await visit(`jobs/${job.id}`);
+  await panel("Outputs").getByRole("button", { name: "<img src=x>" }).waitFor();
+  await expectAsText(page.getByRole("heading"), log, panel("Details"), panel("Outputs"));
+  expect(await log.locator("a").count()).toBe(0);
+  const unplaced = await lab.submit({ command: MARKUP, workerLabels: { a: MARKUP } });
+  await visit(`jobs/${unplaced.id}`);
+  await expectAsText(page.locator(".note"));
+
+  await visit("jobs");
+  await expectAsText(panel("Single jobs"));
+  for (const label of ["Person", "Queue", "Set"]) await page.getByLabel(label, { exact: true }).fill(MARKUP);
+  await page.getByRole("button", { name: "Filter" }).click();
+  await page.getByRole("alert").getByText("must start with a letter").waitFor();
+  await visit("admin");
+  await panel("People").waitFor();
+  for (const form of ["Make a token", "Add a queue", "Make a join token"]) {
+    for (const field of await page.getByRole("form", { name: form }).getByRole("textbox").all())
+      await field.fill(MARKUP);
+    await page.getByRole("button", { name: form }).click();
+  }
+  for (const name of ["People", "Queues"]) await panel(name).getByRole("alert").waitFor();
+  await expectAsText(panel("Join tokens"));
+  expect(faults).toEqual([]);
+});
+
+test("with 100,000 jobs a page of them costs few rows and few elements, and filters live in the URL", async (context) => {
+  const { lab, page, panel, faults, visit } = await start(context);
+  const ana = await lab.person("ana");
+  await lab.cancel(await ana.client.submit({ command: "true", name: "the oldest" }));
+  await lab.submitMany(99_999, (index) => ({
+    command: "true",
+    name: `job ${index}`,
+    jobSet: index < 90_000 ? "sweep" : undefined,
+  }));
+  const before = await lab.inspect();
+  await visit("jobs");
+  await panel("Job sets").getByText("90,000 queued").waitFor();
+  await page.getByRole("link", { name: "job 99998" }).waitFor();
+  await panel("Single jobs").getByRole("link", { name: "Older" }).click();
+  await page.getByRole("link", { name: "job 99948" }).waitFor();
+  await page.getByRole("link", { name: "sweep" }).click();
+  await page.getByRole("link", { name: "job 89999" }).waitFor();
+  expect(await page.locator("*").count()).toBeLessThan(1500);
+  expect((await lab.inspect()).rowsRead - before.rowsRead).toBeLessThan(2000);
+
+  await visit("jobs");
+  await page.getByLabel("Person").fill("ana");
+  await page.getByLabel("State").selectOption("cancelled");
+  await expect.poll(() => page.url()).toMatch(/#\/jobs\?state=cancelled&owner=ana$/);
+  await page.reload();
+  await page.getByRole("link", { name: "the oldest" }).waitFor();
+  expect(await page.getByLabel("Person").inputValue()).toBe("ana");
+  await visit("jobs?owner=ana");
+  await panel("Single jobs").getByRole("link", { name: "the oldest" }).waitFor();
+  expect(faults).toEqual([]);
+});
