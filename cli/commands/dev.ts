@@ -5,8 +5,8 @@ import type { Command } from "commander";
 import { startAgent } from "../../agent/agent.ts";
 import { readIfExists, readRecord, writeRecord } from "../../agent/files.ts";
 import { lockFolder } from "../../agent/lock.ts";
-import { createClient } from "../../agent/network.ts";
 import { SetupError } from "../../agent/setup-error.ts";
+import { Client } from "../../src/client/client.ts";
 import { AGENT_DEFAULTS } from "../agent-options.ts";
 import { defineCommand, type JsonOption } from "../help.ts";
 import { type Secrets, startLocalCluster } from "../local-cluster.ts";
@@ -46,7 +46,9 @@ async function dev(options: JsonOption & { port: number; state?: string; agent: 
       ? await startAgent({ ...AGENT_DEFAULTS, url, token, stateDir: path.join(dir, "agent") })
       : undefined;
     await Promise.race([agent?.ready, agent?.finished]);
-    const dashboard = await createDashboardLink(createClient(url, token));
+    // Not by way of HTTP_PROXY, which could not reach this machine's loopback.
+    const transport = { fetch, connect: () => Promise.reject(new Error("a link needs no socket")) };
+    const dashboard = await createDashboardLink(new Client({ url, token, transport }));
     print(
       options,
       { url, token, dashboardUrl: dashboard.url },
