@@ -40,6 +40,8 @@ interface Line {
   believed: Condition | null;
   acceptedAtMs: Map<string, number>;
   outgoing: AgentFrame[];
+  /** The last report sent, until it is acknowledged. */
+  inFlightSeq: number | undefined;
 }
 
 export class Session {
@@ -66,6 +68,7 @@ export class Session {
       believed: condition,
       acceptedAtMs: new Map(),
       outgoing: [],
+      inFlightSeq: undefined,
     };
     for (const [seq, { report }] of this.#unacknowledged)
       if (report.type === "condition") this.#unacknowledged.delete(seq);
@@ -105,6 +108,7 @@ export class Session {
       line.socket.send(PING);
     }
     this.#resend(nowMs - RESEND_MS);
+    this.#resume(line);
     for (const [nonce, atMs] of line.acceptedAtMs) if (nowMs - atMs > OFFER_MEMORY_MS) line.acceptedAtMs.delete(nonce);
   }
 
@@ -188,6 +192,7 @@ export class Session {
         const acknowledged = this.#unacknowledged.get(frame.seq);
         this.#unacknowledged.delete(frame.seq);
         acknowledged?.then?.();
+        if (frame.seq === line.inFlightSeq) this.#resume(line);
         break;
       }
       case "probe":
@@ -253,12 +258,21 @@ export class Session {
     }
   }
 
+  /** While a report is unanswered, frames gather. A busy scheduler then gets one large message, and not a queue of small ones. */
   #send(frame: AgentFrame): void {
     const line = this.#line;
-    if (!line?.isReconciled || line.outgoing.push(frame) > 1) return;
+    if (line?.isReconciled && line.outgoing.push(frame) === 1 && line.inFlightSeq === undefined) this.#resume(line);
+  }
+
+  #resume(line: Line): void {
+    line.inFlightSeq = undefined;
+    if (line.outgoing.length === 0) return;
     this.#workplace.defer(() => {
-      while (this.#line === line && line.outgoing.length > 0)
-        line.socket.send(encodeFrames(line.outgoing.splice(0, FRAMES_PER_MESSAGE_MAX)));
+      while (this.#line === line && line.outgoing.length > 0) {
+        const frames = line.outgoing.splice(0, FRAMES_PER_MESSAGE_MAX);
+        line.inFlightSeq = frames.findLast((frame) => "seq" in frame)?.seq ?? line.inFlightSeq;
+        line.socket.send(encodeFrames(frames));
+      }
     });
   }
 }

@@ -9,8 +9,8 @@ import { say } from "../output.ts";
 import type { Submitter } from "./plan.ts";
 import { Tally } from "./tally.ts";
 
-/** Armada's size. Small requests also let other people's in between. */
-const JOBS_PER_REQUEST = 200;
+/** Small requests let other people's in between. */
+const JOBS_PER_REQUEST = 50;
 const DELAY_POLL_MS = 100;
 
 interface Target {

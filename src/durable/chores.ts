@@ -7,7 +7,7 @@ import type { Cluster } from "./cluster.ts";
 import { reviveJob } from "./dependencies.ts";
 import { saveJob } from "./save.ts";
 
-const JOBS_PER_CHUNK = 250;
+const JOBS_PER_CHUNK = 100;
 
 /**
  * Works on the oldest chores until a chunk's worth of jobs has been seen, if this step has the turn.

@@ -8,7 +8,7 @@ import type { Lab, Promised } from "../scheduling/lab.ts";
 import { Demand } from "../scheduling/packing.ts";
 import type { Worker, WorkerRecord } from "../scheduling/worker.ts";
 import { Announcer } from "./announcer.ts";
-import type { Chore } from "./chore-list.ts";
+import { type Chore, pendingCancelOf } from "./chore-list.ts";
 import type { Host } from "./host.ts";
 import { Notices } from "./notices.ts";
 import type { Offer } from "./offers.ts";
@@ -132,6 +132,10 @@ export class Cluster implements Lab {
     const job = this.findJob(id);
     if (!job) throw new Error(`job ${id} is in the cache and not in storage`);
     return job;
+  }
+
+  isDoomed(id: number): boolean {
+    return this.chores.some(({ kind }) => kind === "cancel") && pendingCancelOf(this, this.getJob(id)) !== undefined;
   }
 
   findAttempt(job: Job, number: number): Attempt | undefined {

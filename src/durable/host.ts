@@ -1,5 +1,6 @@
 export type SqlValue = string | number | null;
 
+/** Write a bound limit as `LIMIT ?+0`: for a bare `LIMIT ?`, SQLite plans the query anew at every call. */
 export interface Sql {
   all<Row extends Record<string, SqlValue>>(query: string, ...values: SqlValue[]): Row[];
   run(query: string, ...values: SqlValue[]): void;

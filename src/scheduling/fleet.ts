@@ -118,7 +118,10 @@ export class Fleet {
     const worker = this.workers.get(workerId);
     if (!worker) return;
     if (hold) {
+      const before = worker.holds.get(jobId);
       worker.holds.set(jobId, hold);
+      // A job keeps the same seat from its offer to its end.
+      if (before) return;
     } else {
       worker.holds.delete(jobId);
       this.#changed.add(worker);

@@ -26,4 +26,6 @@ export interface Lab {
   readonly usageHalfLifeMs: number;
   policyOf(queue: string): QueuePolicy;
   getJob(id: number): Job;
+  /** Whether a bulk cancel is on its way to the job. */
+  isDoomed?(id: number): boolean;
 }

@@ -93,7 +93,7 @@ class Pass {
     const { group } = turn;
     const fitting = this.#openings.get(group)?.filter((worker) => findRefusal(group.shape, worker) === null) ?? [];
     this.#openings.delete(group);
-    const isLimited = findLimit(this.#lab, group) !== null;
+    const isLimited = findLimit(this.#lab, group) !== null || this.#lab.isDoomed?.(turn.head.id);
     if (!isLimited && fitting.length > 0 && this.#place(turn, fitting)) {
       if (this.#lab.backlog.headOf(group)) this.#openings.set(group, fitting);
       return true;

@@ -17,7 +17,7 @@ export class AuditLog {
 
   before(seq: number, limit: number): AuditEntry[] {
     const rows = this.#sql.all<{ seq: number; record: string }>(
-      "SELECT seq, record FROM audit WHERE seq < ? ORDER BY seq DESC LIMIT ?",
+      "SELECT seq, record FROM audit WHERE seq < ? ORDER BY seq DESC LIMIT ?+0",
       seq,
       limit,
     );

@@ -17,7 +17,7 @@ export class DependencyStore {
   }
 
   childrenOf(parentId: number, lastChildId: number, limit: number): number[] {
-    const query = "SELECT child_id FROM dependencies WHERE parent_id = ? AND child_id <= ? ORDER BY child_id LIMIT ?";
+    const query = "SELECT child_id FROM dependencies WHERE parent_id = ? AND child_id <= ? ORDER BY child_id LIMIT ?+0";
     return this.#sql.all<{ child_id: number }>(query, parentId, lastChildId, limit).map(({ child_id }) => child_id);
   }
 }

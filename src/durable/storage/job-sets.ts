@@ -47,8 +47,8 @@ export class JobSetStore {
   }
 
   before(id: number, queue: string | undefined, limit: number): JobSet[] {
-    if (queue === undefined) return this.#select("WHERE id < ? ORDER BY id DESC LIMIT ?", id, limit);
-    return this.#select("WHERE queue = ? AND id < ? ORDER BY id DESC LIMIT ?", queue, id, limit);
+    if (queue === undefined) return this.#select("WHERE id < ? ORDER BY id DESC LIMIT ?+0", id, limit);
+    return this.#select("WHERE queue = ? AND id < ? ORDER BY id DESC LIMIT ?+0", queue, id, limit);
   }
 
   /** The set is stored with its first event. */
@@ -74,7 +74,7 @@ export class JobSetStore {
   eventsAfter(set: JobSet, seq: number, limit: number): JobSetEvent[] {
     const events: JobSetEvent[] = [];
     const take = (stored: StoredEvent[], lastSeq: number) =>
-      events.push(...numbered(stored, lastSeq).filter((event) => event.seq > seq));
+      events.push(...numbered(stored.slice(Math.max(0, stored.length - (lastSeq - seq))), lastSeq));
     const firstRecentSeq = set.lastSeq - set.recentEvents.length + 1;
     while (events.length < limit) {
       const reached = events.at(-1)?.seq ?? seq;

@@ -72,7 +72,7 @@ export class JobStore {
 
   front(groupKey: string, limit: number): Entry[] {
     return this.#sql.all<{ id: number; priority: number; tier: number }>(
-      "SELECT id, priority, tier FROM jobs WHERE group_key = ? ORDER BY priority DESC, tier, id LIMIT ?",
+      "SELECT id, priority, tier FROM jobs WHERE group_key = ? ORDER BY priority DESC, tier, id LIMIT ?+0",
       ...[groupKey, limit],
     );
   }
@@ -95,7 +95,7 @@ export class JobStore {
   }
 
   delayedUntil(nowMs: number, limit: number): Job[] {
-    return this.#select("WHERE not_before_ms <= ? ORDER BY not_before_ms LIMIT ?", nowMs, limit);
+    return this.#select("WHERE not_before_ms <= ? ORDER BY not_before_ms LIMIT ?+0", nowMs, limit);
   }
 
   firstDelayEndMs(): number {
@@ -105,12 +105,12 @@ export class JobStore {
 
   /** Newest first. */
   before(id: number, filter: JobFilter, limit: number): Job[] {
-    return this.#walk(filter, "id < ? ORDER BY id DESC LIMIT ?", id, limit);
+    return this.#walk(filter, "id < ? ORDER BY id DESC LIMIT ?+0", id, limit);
   }
 
   /** Oldest first. */
   after(filter: JobFilter, id: number, limit: number): Job[] {
-    return this.#walk(filter, "id > ? ORDER BY id LIMIT ?", id, limit);
+    return this.#walk(filter, "id > ? ORDER BY id LIMIT ?+0", id, limit);
   }
 
   /** Along the index of the filter's one column. */
