@@ -71,11 +71,26 @@ const FLAGS_BY_GROUP: Record<string, Flag[]> = {
 
 const FLAGS = Object.values(FLAGS_BY_GROUP).flat();
 
+/** A field that holds several can be spelt as the field is, or as one of them. */
+const OTHER_SPELLINGS: Record<string, string> = {
+  "gpu-models": "gpu-model",
+  "worker-label": "worker-labels",
+  "require-path": "require-paths",
+  output: "outputs",
+  secret: "secrets",
+  label: "labels",
+};
+
 export function addSpecOptions(command: Command): Command {
   for (const [group, flags] of Object.entries(FLAGS_BY_GROUP)) {
     for (const [, usage, description, parse] of flags) {
       const option = new Option(usage, description).helpGroup(group);
       command.addOption(parse ? option.argParser(parse as (text: string) => unknown) : option);
+      const alias = OTHER_SPELLINGS[option.name()];
+      const key = option.attributeName();
+      const gather = (text: string) =>
+        void command.setOptionValue(key, parse?.(text, command.getOptionValue(key) as never));
+      if (alias) command.addOption(new Option(`--${alias} <value>`).argParser(gather).hideHelp());
     }
   }
   return command.addOption(new Option("--no-preemptible", "override a default of labq.yaml").helpGroup("How it runs:"));

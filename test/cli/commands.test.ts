@@ -38,6 +38,8 @@ test("a person signs in, submits, asks why, and cancels", async (context) => {
   expect((await asAna("wait", "last", "--timeout", "0.1s")).code).toBe(124);
   await asAna("cancel", "last");
   expect(await asAna("wait", "last")).toMatchObject({ code: 1, stdout: `job ${job.id} was cancelled by ana\n` });
+  const both = await asAna("submit", "--json", "--no-code", "--label", "a=1", "--labels", "b=2", "--", "true");
+  expect(JSON.parse(both.stdout).spec.labels).toEqual({ a: "1", b: "2" });
   expect((await asAna("submit", "--gpus", "999", "--", "true")).stderr).toMatch(/^labq: --gpus: /);
 });
 
