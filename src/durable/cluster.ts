@@ -63,8 +63,7 @@ export class Cluster implements Lab {
   readonly offersByJob = new Map<number, Offer>();
   /** For each program started since the wake, the last worker to start it. */
   readonly starters = new Map<string, string>();
-  /** For each connection, the `seq` of the newest condition applied. */
-  readonly conditionSeqs = new WeakMap<Worker, number>();
+
   /** When each timed duty is next due. All are due at a wake. */
   readonly due = { sweepMs: 0, leasesMs: 0, backoffMs: 0 };
   /** Whether this step works on the chores. */

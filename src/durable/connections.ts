@@ -35,10 +35,11 @@ export function onHello(cluster: Cluster, worker: Worker, connection: Connection
     site: siteOf(hello.inventory, connection.publicAddress),
     inventory: hello.inventory,
     condition: { ...hello.condition, declining },
+    conditionSeq: undefined,
     connectionId: connection.id,
     offlineSinceMs: null,
   });
-  cluster.conditionSeqs.delete(worker);
+
   cluster.fleet.setUnresponsive(worker, false);
   cluster.outbox.close(tags.worker(record.id), CLOSE.retry, "replaced by a newer connection", here);
   cluster.outbox.tell(worker.record, { type: "welcome", abandoned });

@@ -1,5 +1,4 @@
 // What a connected worker tells of itself and its attempts.
-import { dequal } from "dequal/lite";
 import type { FrameOf, Report } from "../protocol/frames.ts";
 import { isAttemptOf, type Job, type Placement } from "../scheduling/job.ts";
 import { applyExit, applyStarted, applyStored, applyUsage, type Rank } from "../scheduling/lifecycle.ts";
@@ -47,14 +46,12 @@ export function onReport(cluster: Cluster, worker: Worker, report: Report): void
 }
 
 function onCondition(cluster: Cluster, worker: Worker, report: FrameOf<"condition" | "decline">): void {
-  if (report.seq <= (cluster.conditionSeqs.get(worker) ?? 0)) return;
+  if (report.seq <= (worker.record.conditionSeq ?? 0)) return;
   if (report.type === "decline") {
     if (cluster.offers.get(report.nonce)?.awaited.has(worker.record.id)) saveDeclining(cluster, worker, report.message);
     return;
   }
-  cluster.conditionSeqs.set(worker, report.seq);
-  const { condition } = report;
-  if (!dequal(condition, worker.record.condition)) saveWorker(cluster, { ...worker.record, condition });
+  saveWorker(cluster, { ...worker.record, condition: report.condition, conditionSeq: report.seq });
 }
 
 function keepStored<File extends "log" | "outputs">(

@@ -11,6 +11,8 @@ export interface WorkerRecord {
   readonly site: string;
   readonly inventory: Inventory;
   readonly condition: Condition;
+  /** Of the report that gave the condition, on this connection. An older one changes nothing. */
+  readonly conditionSeq?: number;
   /** The reconciled socket. Frames on any other count for nothing. */
   readonly connectionId: string | null;
   /** When that socket was recorded as closed. Leases count from here. */
