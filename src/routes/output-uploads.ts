@@ -5,7 +5,7 @@ import { wholeNumber } from "../protocol/endpoints/common.ts";
 import { TICKET_PATHS } from "../protocol/endpoints.ts";
 import { ApiError } from "../protocol/errors.ts";
 import { sha256 } from "../protocol/fields.ts";
-import { OUTPUT_FILES_MAX, OUTPUT_PART_BYTES } from "../protocol/limits.ts";
+import { MIB, OUTPUT_FILES_MAX, OUTPUT_PART_BYTES } from "../protocol/limits.ts";
 import { outputManifest } from "../protocol/outputs.ts";
 import { validate } from "../protocol/validate.ts";
 import { redeemTicket } from "./authenticate.ts";
@@ -32,11 +32,11 @@ export const outputUploadRoutes = new Hono<AppEnv>()
     const key = await fileKeyOf(c);
     const query = validate(z.object({ uploadId, partNumber, sha256 }), c.req.query());
     // R2 checks the hash of a whole object, but not of a part. One that fails here gets no etag, so it is never used.
-    const { bytes, digest } = hashed(c.req.raw.body, lengthOf(c, OUTPUT_PART_BYTES));
-    const part = await guarded(
-      c.env.FILES.resumeMultipartUpload(key, query.uploadId).uploadPart(query.partNumber, bytes),
-    );
-    if (new Uint8Array(await digest).toHex() !== query.sha256) throw new ApiError("invalid_request", BAD_CHECKSUM);
+    const length = lengthOf(c, OUTPUT_PART_BYTES);
+    const { readable, writable } = new FixedLengthStream(length);
+    const storing = c.env.FILES.resumeMultipartUpload(key, query.uploadId).uploadPart(query.partNumber, readable);
+    const [part, hash] = await Promise.all([guarded(storing), copyHashing(c.req.raw.body, length, writable)]);
+    if (hash !== query.sha256) throw new ApiError("invalid_request", BAD_CHECKSUM);
     return c.json(part);
   })
   .put(TICKET_PATHS.outputUpload, async (c) => {
@@ -62,16 +62,18 @@ async function fileKeyOf(c: AppContext): Promise<string> {
   return keyOf(c, `${path}/${validate(z.object({ index: wholeNumber.max(OUTPUT_FILES_MAX) }), c.req.query()).index}`);
 }
 
-/** Hashes a body as it passes, so that many uploads at once do not fill the Worker's memory. */
-function hashed(body: ReadableStream | null, length: number): { bytes: ReadableStream; digest: Promise<ArrayBuffer> } {
+/** Copies a body and returns its hash. It goes a megabyte at a time: whole parts would fill the Worker's memory, and small chunks its CPU time. */
+async function copyHashing(body: ReadableStream | null, length: number, destination: WritableStream): Promise<string> {
   const hasher = new crypto.DigestStream("SHA-256");
-  const writer = hasher.getWriter();
-  const tap = new TransformStream<Uint8Array, Uint8Array>({
-    transform: (chunk, next) => writer.write(chunk).then(() => next.enqueue(chunk)),
-    flush: () => writer.close(),
-  });
-  return {
-    bytes: (body ?? new Blob([]).stream()).pipeThrough(tap).pipeThrough(new FixedLengthStream(length)),
-    digest: hasher.digest,
-  };
+  const writers = [hasher.getWriter(), destination.getWriter()];
+  const reader = body?.getReader({ mode: "byob" });
+  for (let left = length; left > 0; ) {
+    const size = Math.min(MIB, left);
+    const chunk = (await reader?.readAtLeast(size, new Uint8Array(size)))?.value;
+    if (!chunk?.length) throw new ApiError("invalid_request", "the body is shorter than its Content-Length");
+    left -= chunk.length;
+    for (const writer of writers) await writer.write(chunk);
+  }
+  await Promise.all(writers.map((writer) => writer.close()));
+  return new Uint8Array(await hasher.digest).toHex();
 }
