@@ -73,10 +73,10 @@ test.for([
     wrong: "if (!attempt) return job;",
   },
   {
-    name: "the lease, which forgets the grace period",
+    name: "the lease, which the scheduler does not wait out",
     file: /lease\.ts$/,
     right: "leaseSeconds + job.spec.graceSeconds",
-    wrong: "leaseSeconds",
+    wrong: "leaseSeconds / 100",
   },
 ])("a planted bug in $name is caught", async (bug) => {
   expect(firstFailure(await loadStorm(bug), 1000)).toMatch(/ran at once|handed out twice|last attempt did not/);

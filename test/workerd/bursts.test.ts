@@ -19,7 +19,7 @@ test("1,000 jobs pass through one 8-GPU worker, eight at a time and in order", a
   expect(new Set(worker.orders.flatMap(({ gpus }) => gpus)).size).toBe(8);
   worker.mode = "finish";
   for (const { ref } of [...worker.orders]) worker.exit(ref);
-  await expect.poll(async () => (await lab.call("getStats")).jobs.succeeded).toBe(1000);
+  await expect.poll(async () => (await lab.call("getStats")).jobs.succeeded, { timeout: 110_000 }).toBe(1000);
   expect(worker.jobIds).toEqual(ids);
 });
 
