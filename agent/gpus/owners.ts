@@ -1,10 +1,10 @@
 // Finds the job or the Unix user that a process on a GPU belongs to.
-import { execFile } from "node:child_process";
-import { promisify } from "node:util";
 import { readProc, statOf } from "../../src/node/processes.ts";
+import { runSystemTool } from "../../src/node/system-tool.ts";
 import type { GpuJob } from "./gpu-job.ts";
 
 const ANCESTORS_MAX = 64;
+const PATIENCE_MS = 2000;
 
 /** The job that started the process, going by its cgroup, its environment, its ancestors or its session. */
 export function findJob(pid: number, jobs: GpuJob[]): GpuJob | undefined {
@@ -29,8 +29,8 @@ export async function findUser(pid: number): Promise<string | undefined> {
   if (uid === undefined) return undefined;
   // `id` also knows the accounts that come from LDAP.
   const lookUp = () =>
-    promisify(execFile)("id", ["-nu", uid], { timeout: 2000 }).then(
-      ({ stdout }) => stdout.trim().slice(0, 64),
+    runSystemTool(["id", "-nu", uid], PATIENCE_MS).then(
+      (stdout) => stdout.trim().slice(0, 64),
       () => `uid ${uid}`,
     );
   const name = userNames.get(uid) ?? (await lookUp());

@@ -1,9 +1,9 @@
 // Turns what a job writes (`output`) into its stored log (`log`), which only ever grows at its end.
 
-import { execFile } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
 import { readAt, readRecord, sizeOf, writeRecord } from "../../src/node/files.ts";
+import { runSystemTool } from "../../src/node/system-tool.ts";
 import { formatMemory } from "../../src/protocol/format.ts";
 import {
   INLINE_LOG_BYTES_MAX,
@@ -168,7 +168,8 @@ export class AttemptLog {
     if (deadBytes - this.#reclaimedBytes < RECLAIM_BYTES_MIN) return;
     this.#reclaimedBytes = deadBytes;
     // Without fallocate, or on a file system that has no holes, the space comes back when the attempt ends.
-    execFile("fallocate", ["--punch-hole", "--length", `${deadBytes - 2 * SECRET_BYTES_MAX}`, this.#output], () => {});
+    const length = `${deadBytes - 2 * SECRET_BYTES_MAX}`;
+    runSystemTool(["fallocate", "--punch-hole", "--length", length, this.#output]).catch(() => {});
   }
 
   /** Writes at an offset instead of appending, to overwrite whatever a crash left past the saved size. */

@@ -1,4 +1,5 @@
 import { execFile } from "node:child_process";
+import { SYSTEM_PATH } from "../../src/node/system-tool.ts";
 import { ownCgroup } from "../process/cgroup.ts";
 
 /**
@@ -14,8 +15,9 @@ export async function isShuttingDown(): Promise<boolean> {
 
 function isStopping(manager: string): Promise<boolean> {
   // The exit code is not zero for any state but "running".
+  const options = { timeout: 5000, env: { ...process.env, PATH: SYSTEM_PATH } };
   return new Promise((resolve) =>
-    execFile("systemctl", [manager, "is-system-running"], { timeout: 5000 }, (_, stdout) =>
+    execFile("systemctl", [manager, "is-system-running"], options, (_, stdout) =>
       resolve(stdout.trim() === "stopping"),
     ),
   );

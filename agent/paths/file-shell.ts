@@ -5,6 +5,7 @@ import { type ChildProcessByStdio, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import type { Socket } from "node:net";
 import type { Readable, Writable } from "node:stream";
+import { SYSTEM_PATH } from "../../src/node/system-tool.ts";
 import { type Account, dropPrivilegesTo } from "../machine/account.ts";
 import { encodeNames } from "./names.ts";
 
@@ -89,8 +90,7 @@ export class FileShell {
   #start(): ChildProcessByStdio<Writable, Readable, null> {
     const { account } = this.#options;
     const [file = "", ...args] = [...(account ? dropPrivilegesTo(account) : []), "/bin/sh"];
-    // NixOS has its tools only on the agent's own PATH.
-    const env = { PATH: `/usr/bin:/bin:${process.env.PATH}`, LC_ALL: "C" };
+    const env = { PATH: SYSTEM_PATH, LC_ALL: "C" };
     const child = spawn(file, args, { cwd: "/", env, detached: true, stdio: ["pipe", "pipe", "ignore"] });
     child.on("error", (error) => this.#child === child && this.#lose(error));
     // Not `exit`: a program that the shell started may still be stuck, and it holds the output open.

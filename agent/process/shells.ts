@@ -2,6 +2,7 @@ import { type ChildProcessByStdio, spawn } from "node:child_process";
 import { once } from "node:events";
 import type { Socket } from "node:net";
 import type { Readable, Writable } from "node:stream";
+import { SYSTEM_PATH } from "../../src/node/system-tool.ts";
 
 const IDLE_SHELLS_MAX = 4;
 
@@ -61,6 +62,6 @@ export class ShellPool {
 
   #options() {
     // A job's environment comes from its job.sh. Any other variable here could be taken for one of the script's own.
-    return { cwd: this.#attemptsDir, env: { PATH: `/usr/bin:/bin:${process.env.PATH}` }, detached: true };
+    return { cwd: this.#attemptsDir, env: { PATH: SYSTEM_PATH }, detached: true };
   }
 }

@@ -7,6 +7,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { readIfExists, writeWhole } from "../../src/node/files.ts";
 import { isRunning } from "../../src/node/processes.ts";
+import { SYSTEM_PATH } from "../../src/node/system-tool.ts";
 import type { Order } from "../../src/protocol/frames.ts";
 import { findProgram } from "./programs.ts";
 import { assignments, isExportable, quote, words } from "./shell-text.ts";
@@ -14,7 +15,7 @@ import type { ShellPool } from "./shells.ts";
 import stopOrder from "./stop-order.awk" with { type: "text" };
 import script from "./supervisor.sh" with { type: "text" };
 
-const SETSID = findProgram("setsid", `/usr/bin:/bin:${process.env.PATH}`);
+const SETSID = findProgram("setsid", SYSTEM_PATH);
 
 /** Jobs outlive upgrades, so each version of the script gets a file of its own that never changes. */
 export function installSupervisor(dir: string): string {

@@ -1,8 +1,7 @@
-import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import fs from "node:fs";
 import { pipeline } from "node:stream/promises";
-import { promisify } from "node:util";
+import { runSystemTool } from "./system-tool.ts";
 
 export function hasCode(error: unknown, code: string): boolean {
   return error instanceof Error && (error as NodeJS.ErrnoException).code === code;
@@ -80,7 +79,7 @@ export function withoutDisk(write: () => void): void {
 export async function removeTree(dir: string): Promise<void> {
   const remove = () => fs.promises.rm(dir, { recursive: true, force: true });
   await remove().catch(async () => {
-    await promisify(execFile)("chmod", ["-R", "u+rwX", dir]).catch(() => {});
+    await runSystemTool(["chmod", "-R", "u+rwX", dir]).catch(() => {});
     await remove();
   });
 }
