@@ -18,10 +18,11 @@ export class Attributor {
 
   async attribute(devices: Device[], jobs: GpuJob[]): Promise<Attribution[]> {
     const jobByPid = new Map<number, GpuJob>();
-    for (const { pid } of devices.flatMap(({ processes }) => processes)) {
-      const job = statOf(pid) ? findJob(pid, jobs) : this.#jobByPid.get(pid);
+    const place = async ({ pid }: { pid: number }) => {
+      const job = (statOf(pid) && (await findJob(pid, jobs))) ?? (statOf(pid) ? undefined : this.#jobByPid.get(pid));
       if (job) jobByPid.set(pid, job);
-    }
+    };
+    await Promise.all(devices.flatMap(({ processes }) => processes).map(place));
     this.#jobByPid = jobByPid;
     return Promise.all(devices.map((device) => this.#split(device, devices, jobs)));
   }

@@ -53,10 +53,18 @@ identify() {
   fi
 }
 
+# Prints the files of the environments that have the job's marker. Reading one takes its process's memory lock, which
+# that process may hold while it is stuck in a dead mount. If the search hangs, each file gets a reader of its own.
+list_marked() {
+  set -- timeout -s KILL 1 grep -lF "LABQ_RUN=$run"
+  "$@" /proc/[0-9]*/environ
+  [ $? -le 2 ] || for file in /proc/[0-9]*/environ; do echo "$file"; done | xargs -n 1 -P 32 sh -c '"$@"; :' sh "$@"
+}
+
 # Prints "PID PARENT SESSION START" for each live process, and "PID" for each that has the job's marker.
 list_processes() {
   if [ -r /proc/self/stat ]; then
-    { grep -lF "LABQ_RUN=$run" /proc/[0-9]*/environ; cat /proc/[0-9]*/stat; } | awk '
+    { list_marked; cat /proc/[0-9]*/stat; } | awk '
       /^\/proc\// { split($0, path, "/"); print path[3]; next }
       { pid = $1; sub(/.*\) /, ""); if ($1 != "Z" || $18 > 1) print pid, $2, $4, $20 }'
   else

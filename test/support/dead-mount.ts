@@ -6,21 +6,10 @@ import { eventually } from "./scratch.ts";
 export const CAN_MOUNT = process.getuid() === 0 && fs.existsSync("/dev/fuse");
 
 /** An agent in a mount namespace of its own, so that the machine's own mounts are left alone. */
-export async function addAgentWithMounts(lab, args = []) {
-  const flags = [
-    "--name",
-    "cpu",
-    "--state",
-    lab.path("agent"),
-    "--cpus",
-    "8",
-    "--gpus",
-    "none",
-    "--min-free-disk",
-    "0",
-  ];
+export async function addAgentWithMounts(lab, args = ["--gpus", "none"], moreEnv = {}) {
+  const flags = ["--name", "cpu", "--state", lab.path("agent"), "--cpus", "8", "--min-free-disk", "0"];
   // By name, because Node looks names up in its thread pool.
-  const env = { TMPDIR: lab.dir, LABQ_URL: `http://localhost:${lab.port}` };
+  const env = { TMPDIR: lab.dir, LABQ_URL: `http://localhost:${lab.port}`, ...moreEnv };
   const agent = lab.start("unshare", ["--mount", process.execPath, LABQ_BIN, "agent", ...flags, ...args], { env });
   await eventually(
     () => agent.stderr,
@@ -33,6 +22,11 @@ export async function addAgentWithMounts(lab, args = []) {
   return {
     agent,
     children: () => fs.readFileSync(`/proc/${agent.pid}/task/${agent.pid}/children`, "utf8").match(/\d+/g) ?? [],
+    /** Makes a read of the process's environment wait, as it does while the process is stuck with its memory locked. */
+    hangEnvironmentOf(pid) {
+      execFileSync("mkfifo", [lab.path("fifo")]);
+      inNamespace(["mount", "--bind", lab.path("fifo"), `/proc/${pid}/environ`]);
+    },
     /** Covers the folder with a FUSE mount that no server reads, so every call on it waits. Returns the cure. */
     hang(name) {
       fs.mkdirSync(lab.path(name), { recursive: true });

@@ -2,6 +2,8 @@ import fs from "node:fs";
 import { describe, test } from "vitest";
 import { addAgentWithMounts, CAN_MOUNT } from "../../support/dead-mount.ts";
 import { startLab } from "../../support/lab.ts";
+import { fakeNvidiaSmi } from "../../support/nvidia.ts";
+import { eventually, isAlive } from "../../support/scratch.ts";
 
 describe.skipIf(!CAN_MOUNT).concurrent("a worker with a dead mount (so these need root and FUSE)", () => {
   const storedOutputs = ({ outputsState }) => outputsState !== "pending";
@@ -78,6 +80,27 @@ describe.skipIf(!CAN_MOUNT).concurrent("a worker with a dead mount (so these nee
     for (const job of inside) expect((await lab.until(job, storedOutputs)).outputsState).toBe("complete");
     for (const { id } of [beside, ...inside])
       expect((await lab.request("GET", `/v1/jobs/${id}/outputs`)).body.files).toMatchObject([{ path: "result" }]);
+  });
+
+  test("measures its cards and stops jobs, with the mount on its PATH and a stranger stuck in it", async (context) => {
+    const { expect } = context;
+    const lab = await startLab(context);
+    const card = { model: "NVIDIA A100", totalMiB: 40960, reservedMiB: 200 };
+    const smi = fakeNvidiaSmi(lab, [card]);
+    const PATH = `${lab.path("nfs")}:${smi.agentOptions.env.PATH}`;
+    const { hang, hangEnvironmentOf } = await addAgentWithMounts(lab, ["--no-cgroup"], { PATH });
+    const stranger = lab.start("sleep", ["999"]);
+    const escape = `(setsid sh -c 'echo $$ > ${lab.path("escaped")}; exec sleep 999' &); exec sleep 999`;
+    const job = await lab.submit({ command: escape, vramGb: 1, env: { PATH: "/usr/bin:/bin" } });
+    const escaped = await eventually("the job", () => lab.lines("escaped")[0]);
+    hang("nfs");
+    hangEnvironmentOf(stranger.pid);
+    smi.report([{ ...card, processes: [stranger.pid, escaped].map((pid) => ({ pid, usedMiB: 900 })) }]);
+    await lab.until(job, ({ usage }) => usage?.peakVramMiB === 900);
+    await expect.poll(async () => (await lab.worker("cpu")).gpus[0].reason).toContain("by root");
+    await lab.cancel(job);
+    await lab.until(job, "cancelled");
+    expect([isAlive(escaped), isAlive(stranger.pid)]).toEqual([false, true]);
   });
 
   test("takes no jobs while its --shared-dir is dead, and fails none", async (context) => {
