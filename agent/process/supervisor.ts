@@ -111,7 +111,7 @@ export class Supervisor {
   }
 
   extend(timeLimitSeconds: number): void {
-    fs.writeFileSync(this.#file(`limit.${centiseconds(timeLimitSeconds)}`), "");
+    this.#mark(`limit.${centiseconds(timeLimitSeconds)}`);
   }
 
   /** Resolves with whether the stopper ran to its end. */
@@ -164,7 +164,19 @@ export class Supervisor {
   }
 
   markDone(): void {
-    fs.writeFileSync(this.#file("done"), "");
+    this.#mark("done");
+  }
+
+  /** As `mark` in the script: with no inodes left, it renames one of the agent's spares. */
+  #mark(name: string): void {
+    try {
+      fs.writeFileSync(this.#file(name), "");
+    } catch (error) {
+      const spares = path.join(this.#dir, "..", "..", "spare");
+      const spare = fs.readdirSync(spares).findLast((each) => /^\d/.test(each));
+      if (spare === undefined) throw error;
+      fs.renameSync(path.join(spares, spare), this.#file(name));
+    }
   }
 
   #readContainer(): Trace["container"] {

@@ -54,6 +54,17 @@ test("with no inodes left a worker declines jobs, keeps a neighbour's result, an
   expect(await lab.until(waiting, "succeeded")).toMatchObject({ attempt: 1 });
 });
 
+test("a time limit can be extended with no inodes left", async (context) => {
+  const { lab, run } = await labWithSmallDisk(context);
+  const job = await lab.submit({
+    command: `${FILLERS.inodes}; touch ${lab.path("full")}; sleep 999`,
+    timeLimitSeconds: 600,
+  });
+  await expect.poll(() => lab.exists("full")).toBe(true);
+  await lab.call("changeJob", { params: job, body: { timeLimitSeconds: 3600 } });
+  await expect.poll(() => run("ls agent-ada/attempts/*")).toContain("limit.360000");
+});
+
 test("--keep holds for folders that their jobs made read-only or unreadable", async (context) => {
   const lab = await startLab(context);
   const asOrdinaryUser = ["--bounding-set=-dac_override,-dac_read_search,-fowner", process.execPath, "bin/labq.js"];
