@@ -16,6 +16,7 @@ import type { Reason } from "../../src/protocol/fields.ts";
 import { messageOf } from "../../src/protocol/format.ts";
 import { PREPARATION_OVERRAN } from "../../src/protocol/frames.ts";
 import { Masker } from "../logs/masker.ts";
+import { isWorkerFault } from "../machine/worker-fault.ts";
 import { ToolFailure } from "../prepare/tool.ts";
 import { MissingProgram } from "../process/programs.ts";
 import type { ShellPool } from "../process/shells.ts";
@@ -175,8 +176,8 @@ export class Execution {
       exitCode: null,
       failure,
       neverRan: true,
-      isJobsFault: !(error instanceof MissingProgram || hasSystemCause(error)),
-      isWorkersFault: hasSystemCause(error),
+      isJobsFault: !(error instanceof MissingProgram || isWorkerFault(error)),
+      isWorkersFault: isWorkerFault(error),
     };
   }
 
@@ -236,9 +237,4 @@ export class Execution {
 function engineErrorIn(log: string): string {
   const lines = log.trim().split("\n");
   return lines.find((line) => /error/i.test(line)) ?? lines[0] ?? "";
-}
-
-/** A failed system call is the machine's doing. Anything else that keeps a job from starting is the job's. */
-function hasSystemCause(error: unknown): boolean {
-  return error instanceof Error && "syscall" in error;
 }

@@ -8,6 +8,7 @@ import { SetupError } from "../../src/node/setup-error.ts";
 import { messageOf } from "../../src/protocol/format.ts";
 import type { Order } from "../../src/protocol/frames.ts";
 import type { StateDir } from "./state-dir.ts";
+import { WorkerFault } from "./worker-fault.ts";
 
 const AS_OWNER = "owner";
 const SETPRIV = ["/usr/bin/setpriv", "/bin/setpriv"].find((file) => fs.existsSync(file));
@@ -75,9 +76,10 @@ export async function findAccount(wanted: string): Promise<Account> {
   // Through `env`, because Node waits while its child searches PATH, which may name a dead mount.
   const { stdout } = await promisify(execFile)("/usr/bin/env", ["getent", "passwd", "--", wanted], {
     timeout: 10_000,
-  }).catch(() => ({
-    stdout: "",
-  }));
+  }).catch(({ killed }: { killed?: boolean }) => {
+    if (killed) throw new WorkerFault(`looking up the Unix account ${wanted} got no answer`);
+    return { stdout: "" };
+  });
   const [name, , uid, gid, , home = "/"] = stdout.trim().split(":");
   if (!name || !uid || !gid) throw new Error(`there is no Unix account ${wanted}`);
   if (Number(uid) === 0) throw new Error(`the account ${wanted} is root`);

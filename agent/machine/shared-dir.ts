@@ -8,6 +8,7 @@ import { NoAnswer } from "../paths/file-shell.ts";
 import { exists, lookUp, runOnMountOf } from "../paths/lookup.ts";
 import { quote } from "../process/shell-text.ts";
 import type { Account } from "./account.ts";
+import { WorkerFault } from "./worker-fault.ts";
 
 const RETRY_MS = 1000;
 
@@ -59,6 +60,5 @@ async function tryToMake(dir: string, account: Account | undefined): Promise<voi
   const script = `{ ${make}; } 2>&1 && if [ -O ${folder} ]; then printf owned; else printf foreign; fi`;
   const answer = `${await runOnMountOf(realPath, account, script)}`.trim();
   if (answer === "foreign" && account) throw new Error(`${account.name} cannot have the folder ${dir}`);
-  // As on Node's own errors, `syscall` marks the failure as the machine's.
-  if (answer !== "owned" && answer !== "foreign") throw Object.assign(new Error(answer), { syscall: "mkdir" });
+  if (answer !== "owned" && answer !== "foreign") throw new WorkerFault(answer);
 }

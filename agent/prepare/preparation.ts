@@ -3,6 +3,7 @@
 import path from "node:path";
 import { readRecord, writeRecord } from "../../src/node/files.ts";
 import { formatDuration } from "../../src/protocol/format.ts";
+import { WorkerFault } from "../machine/worker-fault.ts";
 import type { Waiter } from "./single-flight.ts";
 
 const JOURNAL_FILE = "preparation.json";
@@ -16,6 +17,8 @@ export interface Stage<Results> {
   message: string;
   /** It fails after this long without progress. */
   stallMs?: number;
+  /** It waits for nothing but the worker itself, so a stall is the worker's fault. */
+  isLocal?: boolean;
   /** Must be safe to repeat after a crash. Once the signal aborts it must end what it started, and then reject. */
   run(results: Partial<Results>, waiter: Waiter): Promise<Partial<Results>>;
 }
@@ -49,7 +52,7 @@ export async function runStages<Results>(
 }
 
 async function runStage<Results>(
-  { message, stallMs = STALL_MS, run }: Stage<Results>,
+  { message, stallMs = STALL_MS, isLocal, run }: Stage<Results>,
   results: Partial<Results>,
   supervision: Supervision,
 ): Promise<Partial<Results>> {
@@ -63,8 +66,10 @@ async function runStage<Results>(
   };
   const watch = setInterval(() => {
     idleChecks = supervision.isConnected() ? idleChecks + 1 : 0;
-    if (idleChecks > STALL_CHECKS)
-      stall.abort(new Error(`${message} made no progress for ${formatDuration(stallMs / 1000)}`));
+    if (idleChecks <= STALL_CHECKS) return;
+    stall.abort(
+      new (isLocal ? WorkerFault : Error)(`${message} made no progress for ${formatDuration(stallMs / 1000)}`),
+    );
   }, stallMs / STALL_CHECKS);
   try {
     progress(message);

@@ -71,6 +71,7 @@ function account({ entry, runAs }: StageInputs): Stage<Prepared> | undefined {
   return {
     name: "account",
     message: "looking up the job's Unix account",
+    isLocal: true,
     run: async () => ({ account: await accountFor(runAs, entry.order) }),
   };
 }
@@ -111,6 +112,7 @@ function folders({ entry, spec, state }: StageInputs): Stage<Prepared> {
   return {
     name: "folders",
     message: "making the job's folders",
+    isLocal: true,
     async run({ account }, { signal }) {
       if (spec.workdir === undefined) makeOwnFolder(entry.workDir, account);
       if (entry.tmpDir) makeTmpDir(entry.tmpDir, account);

@@ -1,5 +1,6 @@
 import fs from "node:fs";
 import { expect, test } from "vitest";
+import { isWorkerFault } from "../../../agent/machine/worker-fault.ts";
 import { Cache } from "../../../agent/prepare/cache.ts";
 import { runStages } from "../../../agent/prepare/preparation.ts";
 import { sleep } from "../../../src/client/backoff.ts";
@@ -109,6 +110,14 @@ test("a stage fails once it stalls, but not while it makes progress or the sched
     "fetching made no progress for 0.1s",
   );
   expect(checks).toBeGreaterThan(100);
+});
+
+test("a stall is the worker's fault only in a stage that waits for nothing but the worker", async (context) => {
+  const { dir: attemptDir } = scratchFor(context);
+  const supervision = { attemptDir, signal: new AbortController().signal, progress() {}, isConnected: () => true };
+  const stage = { name: "a", message: "waiting", stallMs: 20, run: (_, { signal }) => sleep(60_000, signal) };
+  for (const isLocal of [true, false])
+    expect(await runStages([{ ...stage, isLocal }], supervision).catch(isWorkerFault)).toBe(isLocal);
 });
 
 test("the cache fetches once for all, survives its fetcher's cancel, and evicts the oldest that is not in use", async (context) => {
