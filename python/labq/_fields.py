@@ -33,6 +33,8 @@ class JobOptions(TypedDict, total=False):
     cpus: float | None
     memory_gb: float | None
     worker_labels: Mapping[str, object] | None
+    workers: str | Iterable[str] | None
+    exclude_workers: str | Iterable[str] | None
     require_paths: StrPath | Iterable[StrPath] | None
     code: StrPath | None
     workdir: StrPath | None
@@ -52,6 +54,8 @@ class JobOptions(TypedDict, total=False):
 LIST_OPTIONS = {
     "after",
     "gpu_models",
+    "workers",
+    "exclude_workers",
     "require_paths",
     "outputs",
     "secrets",
@@ -80,6 +84,8 @@ FLAGS = {
     "--cpus": ("cpus", "number"),
     "--memory": ("memory_gb", "gigabytes"),
     "--worker-label": ("worker_labels", "pairs"),
+    "--worker": ("workers", "names"),
+    "--exclude-worker": ("exclude_workers", "names"),
     "--require-path": ("require_paths", "paths"),
     "--code": ("code", "path"),
     "--workdir": ("workdir", "path"),

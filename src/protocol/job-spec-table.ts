@@ -83,6 +83,7 @@ export const priority = z
   .min(-(2 ** 32))
   .max(2 ** 32);
 const gigabytes = z.number().max(1_000_000);
+const workerNames = z.array(name).max(limits.NODES_MAX).optional();
 
 const TABLE = {
   command: {
@@ -253,6 +254,28 @@ const TABLE = {
       alias: "--worker-labels",
       help: "a label that the worker must have; repeatable",
       place: ["needs", 90],
+    },
+  },
+  workers: {
+    schema: workerNames.describe("Run only on workers with these names"),
+    kind: "names",
+    actedOnBy: "scheduler",
+    flag: {
+      usage: "--worker <name>",
+      alias: "--workers",
+      help: "run only on this worker; repeat it to allow several",
+      place: ["needs", 92],
+    },
+  },
+  excludeWorkers: {
+    schema: workerNames.describe("Never run on workers with these names"),
+    kind: "names",
+    actedOnBy: "scheduler",
+    flag: {
+      usage: "--exclude-worker <name>",
+      alias: "--exclude-workers",
+      help: "never run on this worker; repeatable",
+      place: ["needs", 94],
     },
   },
   requirePaths: {

@@ -1,6 +1,7 @@
 import type * as z from "zod";
 import { ApiError } from "./errors.ts";
 import { jsonBytesOf } from "./fields.ts";
+import { plural } from "./format.ts";
 import { jobSpecFields } from "./job-spec-table.ts";
 import * as limits from "./limits.ts";
 import { closedObject, validate } from "./validate.ts";
@@ -17,6 +18,9 @@ export const jobSpec = closedObject(jobSpecFields)
       refuse("conda", "cannot be given with image: a container brings its own programs");
     if (spec.secrets?.some((secret) => Object.hasOwn(spec.env ?? {}, secret)))
       refuse("secrets", "names a variable that env gives too");
+    const allowed = new Set(spec.workers?.filter((worker) => !spec.excludeWorkers?.includes(worker)));
+    if (spec.workers?.length && allowed.size < spec.nodes)
+      refuse("workers", `leaves ${plural(allowed.size, "worker")} to choose from, and the job needs ${spec.nodes}`);
     if (gpusOf(spec) > 0) return;
     for (const field of ["vramGb", "minVramGb", "gpuBackend"] as const) {
       if (spec[field]) refuse(field, "has no meaning without a GPU; set gpus to 1 or more");

@@ -54,6 +54,8 @@ function factsOf(job: JobView): Cell[][] {
     plural(spec.cpus, "CPU"),
     spec.memoryGb && `${formatMemory(spec.memoryGb * MIB_PER_GB)} of memory`,
     pairs(spec.workerLabels),
+    spec.workers?.length && `on ${spec.workers.join(" or ")}`,
+    spec.excludeWorkers?.length && `not on ${spec.excludeWorkers.join(" or ")}`,
   ];
   return [
     ["Job", job.id],

@@ -24,6 +24,7 @@ interface Answer<Why> {
 
 /** From the farthest miss to the nearest. Only the nearest is reported. */
 const NEARNESS: Refusal["code"][] = [
+  "not_chosen",
   "dedicated",
   "missing_label",
   "no_slots",
@@ -47,6 +48,15 @@ const NEARNESS: Refusal["code"][] = [
 
 /** Null if there is room for the job. */
 export function explainRefusals(shape: Shape, workers: Worker[]): Reason | null {
+  const reason = explainByWorkers(shape, workers);
+  const absent = shape.workerNames?.only.filter((name) => !workers.some(({ record }) => record.name === name)) ?? [];
+  if (!reason || absent.length === 0) return reason;
+  const message = `no worker named ${formatList(absent)} has joined`;
+  const areAllAbsent = absent.length === shape.workerNames?.only.length;
+  return { ...reason, message: areAllAbsent ? message : `${reason.message}; ${message}` };
+}
+
+function explainByWorkers(shape: Shape, workers: Worker[]): Reason | null {
   const answers = workers.map((worker) => ({ worker, refusal: findRefusal(shape, worker) }));
   const mostInASite = (some: Answer<Refusal | null>[]) =>
     shape.nodes === 1 ? some.length : Math.max(0, ...bySite(some, ({ worker }) => worker).map(({ length }) => length));
@@ -87,7 +97,10 @@ function nearest<Why extends Refusal>(answers: Answer<Why>[]): Answer<Why> | und
   )[0];
 }
 
-function describeMiss(shape: Shape, answers: Answer<Refusal>[]): string {
+function describeMiss(shape: Shape, all: Answer<Refusal>[]): string {
+  const chosen = all.filter(({ refusal }) => refusal.code !== "not_chosen");
+  const answers = chosen.length > 0 ? chosen : all;
+  const among = answers.length < all.length ? `; it may run only on ${formatList(namesOf(answers))}` : "";
   const best = nearest(answers);
   const needs = `needs ${shape.gpus > 0 ? plural(shape.gpus, "GPU") : plural(shape.milliCpus / 1000, "CPU")}`;
   if (!best || isShortage(best.refusal)) return `${needs}; 0 workers have joined`;
@@ -95,7 +108,7 @@ function describeMiss(shape: Shape, answers: Answer<Refusal>[]): string {
   if (refusal.code === "unavailable") return `${worker.record.name} could run it, but ${refusal.why}`;
   const sick = answers.find((answer) => answer.worker.record.condition.gpuFault !== null)?.worker.record;
   const fault = sick && shape.gpus > 0 ? `; ${sick.name} takes no GPU jobs: ${sick.condition.gpuFault}` : "";
-  return describeMismatch(shape, refusal, answers) + fault;
+  return describeMismatch(shape, refusal, answers) + fault + among;
 }
 
 function describeMismatch(shape: Shape, mismatch: Mismatch, answers: Answer<Refusal>[]): string {
@@ -106,6 +119,8 @@ function describeMismatch(shape: Shape, mismatch: Mismatch, answers: Answer<Refu
   const isNarrowed = answers.some(({ refusal }) => refusal.code !== mismatch.code);
   const largest = `the largest ${isNarrowed ? "worker that suits it otherwise" : "worker"} has`;
   switch (mismatch.code) {
+    case "not_chosen":
+      return `excludes ${formatList(namesOf(answers))}, and no other worker has joined`;
     case "dedicated":
       return `${none} take jobs other than a load test's`;
     case "missing_label":
@@ -117,7 +132,7 @@ function describeMismatch(shape: Shape, mismatch: Mismatch, answers: Answer<Refu
       return `needs a slot in pool ${shape.pool}; ${none} can give one`;
     case "lacks": {
       const lacking = answers.filter(({ refusal }) => refusal.code === "lacks" && refusal.need === mismatch.need);
-      return `needs ${describeNeed(mismatch.need)}; it is missing on ${formatList(lacking.map(({ worker }) => worker.record.name))}`;
+      return `needs ${describeNeed(mismatch.need)}; it is missing on ${formatList(namesOf(lacking))}`;
     }
     case "old_agent":
       return `uses ${mismatch.feature}, which needs a newer agent; ${adviseUpgrade(answers)}`;
@@ -140,6 +155,10 @@ function describeMismatch(shape: Shape, mismatch: Mismatch, answers: Answer<Refu
   }
 }
 
+function namesOf(answers: Answer<Refusal>[]): string[] {
+  return answers.map(({ worker }) => worker.record.name);
+}
+
 function describeHeldBack({ jobSetId }: Shape, workers: Worker[]): string {
   const held = workers.flatMap(({ record }) => {
     const why = jobSetId !== undefined && failingSetOf(record, jobSetId)?.heldBack;
@@ -149,7 +168,7 @@ function describeHeldBack({ jobSetId }: Shape, workers: Worker[]): string {
 }
 
 function adviseUpgrade(answers: Answer<Refusal>[]): string {
-  const names = answers.filter(({ refusal }) => refusal.code === "old_agent").map(({ worker }) => worker.record.name);
+  const names = namesOf(answers.filter(({ refusal }) => refusal.code === "old_agent"));
   return names.length > 0 ? `run "labq agent upgrade" on ${formatList(names, 10)}` : "";
 }
 

@@ -24,11 +24,14 @@ export interface Shape {
   /** The longest that one attempt can hold its room, grace period included. */
   durationMsMax: number | null;
   isPreemptible: boolean;
+  /** Absent unless the job names workers. An empty `only` allows all. */
+  workerNames?: { only: string[]; never: string[] };
   /** Only where a worker has been held back from the set, since jobs of different sets otherwise share a line. */
   jobSetId?: number;
 }
 
 export function shapeOf(spec: JobSpec, timeLimitSeconds: number | null): Shape {
+  const { workers = [], excludeWorkers = [] } = spec;
   return {
     nodes: spec.nodes,
     gpus: gpusOf(spec),
@@ -44,6 +47,9 @@ export function shapeOf(spec: JobSpec, timeLimitSeconds: number | null): Shape {
     features: featuresUsedBy(spec),
     durationMsMax: timeLimitSeconds === null ? null : Math.ceil((timeLimitSeconds + spec.graceSeconds) * 1000),
     isPreemptible: spec.preemptible,
+    ...(workers.length + excludeWorkers.length > 0 && {
+      workerNames: { only: workers.toSorted(), never: excludeWorkers.toSorted() },
+    }),
   };
 }
 

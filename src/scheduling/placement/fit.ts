@@ -8,6 +8,7 @@ import { type CardRoom, type Room, unavailabilityOf, type Worker, type WorkerRec
 
 /** No amount of waiting makes the job fit this worker. */
 export type Mismatch =
+  | { code: "not_chosen" }
   | { code: "dedicated" }
   | { code: "missing_label" }
   | { code: "no_slots" }
@@ -52,7 +53,8 @@ export function isEligible(shape: Shape, worker: Worker): boolean {
   return refusal === null || isShortage(refusal);
 }
 
-function findMismatch(shape: Shape, { inventory, condition, features }: WorkerRecord): Mismatch | null {
+function findMismatch(shape: Shape, { name, inventory, condition, features }: WorkerRecord): Mismatch | null {
+  if (!isChosen(shape, name)) return { code: "not_chosen" };
   const { dedicatedTo, labels, slots } = inventory;
   if (dedicatedTo !== undefined && !shape.labels.some(([label]) => label === dedicatedTo)) return { code: "dedicated" };
   for (const [label, value] of shape.labels) if (labels[label] !== value) return { code: "missing_label" };
@@ -67,6 +69,11 @@ function findMismatch(shape: Shape, { inventory, condition, features }: WorkerRe
   if (feature !== undefined) return { code: "old_agent", feature };
   const need = shape.needs.find((each) => condition.lacks?.includes(each));
   return need === undefined ? null : { code: "lacks", need };
+}
+
+function isChosen({ workerNames }: Shape, name: string): boolean {
+  if (!workerNames) return true;
+  return (workerNames.only.length === 0 || workerNames.only.includes(name)) && !workerNames.never.includes(name);
 }
 
 function findCardMismatch(shape: Shape, cards: Card[]): Mismatch | null {
