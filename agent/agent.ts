@@ -8,11 +8,13 @@ import { FEATURES } from "../src/protocol/features.ts";
 import { messageOf, plural } from "../src/protocol/format.ts";
 import { validate } from "../src/protocol/validate.ts";
 import { VERSION } from "../src/protocol/version.ts";
+import { VISITS_FEATURE } from "../src/protocol/visit.ts";
 import { type Card, inventory as inventorySchema } from "../src/protocol/worker.ts";
 import { Runner, type RunnerOptions } from "./attempts/runner.ts";
 import { join } from "./connection/join.ts";
 import { Link } from "./connection/link.ts";
 import { Session } from "./connection/session.ts";
+import { serveVisit } from "./enter/server.ts";
 import { serveTunnel } from "./enter/tunnel.ts";
 import { GpuMonitor } from "./gpus/monitor.ts";
 import { serveLog } from "./logs/server.ts";
@@ -85,7 +87,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       journalId: identity.journalId,
       bootId: BOOT_ID,
       version: VERSION,
-      features: FEATURES,
+      features: [...FEATURES, VISITS_FEATURE],
       inventory,
     }),
     condition: () => ({
@@ -104,7 +106,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     findMasterPort: (then) => void runner.findPort().then(then),
     checkNeeds: (asked, then) => void needs.check(asked).then(then),
     extend: (ref, seconds) => runner.find(ref)?.execution.extend(seconds),
-    serveTunnel: (ref, ticket) => void serveTunnel(client, ticket, runner.find(ref)).catch(() => {}),
+    serveTunnel: (frame) => void serveTunnel(client, frame, runner.find(frame.ref)).catch(() => {}),
+    serveVisit: (frame) => void serveVisit(client, frame, runner.find(frame.ref)?.visits).catch(() => {}),
     start: (order, contactMs) => runner.start(order, contactMs),
     stop: (ref) => runner.find(ref)?.execution.stop(),
     renewLeases: (contactMs) => runner.renewLeases(contactMs),

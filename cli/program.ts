@@ -3,8 +3,11 @@ import { addClusterCommands } from "./commands/deployment/clusters.ts";
 import { addDevCommand } from "./commands/deployment/dev.ts";
 import { addDoctorCommand } from "./commands/deployment/doctor.ts";
 import { addLoadTestCommand } from "./commands/deployment/loadtest.ts";
+import { addCopyCommand } from "./commands/entering/copy.ts";
+import { addEnterCommands } from "./commands/entering/enter.ts";
+import { addForwardCommands } from "./commands/entering/forward.ts";
+import { addSshCommands } from "./commands/entering/ssh.ts";
 import { addJobControlCommands } from "./commands/jobs/control.ts";
-import { addForwardCommands } from "./commands/jobs/forward.ts";
 import { addGetCommand } from "./commands/jobs/get.ts";
 import { addListCommand } from "./commands/jobs/list.ts";
 import { addLogCommands } from "./commands/jobs/logs.ts";
@@ -32,10 +35,11 @@ for (const add of [
   addWatchCommand,
   addJobControlCommands,
   addGetCommand,
-  addForwardCommands,
   addSecretCommands,
 ])
   add(program);
+program.commandsGroup("Into a running job:");
+for (const add of [addEnterCommands, addCopyCommand, addForwardCommands, addSshCommands]) add(program);
 program.commandsGroup("The lab:");
 for (const add of [
   addWorkerCommands,

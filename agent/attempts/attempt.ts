@@ -9,6 +9,8 @@ import { sinceBootMs } from "../../src/node/processes.ts";
 import { messageOf } from "../../src/protocol/format.ts";
 import type { AttemptRef, Exit } from "../../src/protocol/frames.ts";
 import type { Session } from "../connection/session.ts";
+import { withConsole } from "../enter/console.ts";
+import { Visits } from "../enter/visits.ts";
 import { GpuJob } from "../gpus/gpu-job.ts";
 import type { GpuMonitor } from "../gpus/monitor.ts";
 import { AttemptLog, appendNotice } from "../logs/attempt-log.ts";
@@ -16,8 +18,8 @@ import { LogShipper } from "../logs/shipper.ts";
 import { OutputUploader } from "../outputs/uploader.ts";
 import { readAccount } from "../prepare/launch-context.ts";
 import type { Waiter } from "../prepare/single-flight.ts";
+import type { Launch } from "../process/job-script.ts";
 import { findShebangFaults } from "../process/shebang.ts";
-import type { Launch } from "../process/supervisor.ts";
 import type { Ending } from "./ending.ts";
 import { type Entry, removeEntry } from "./entry.ts";
 import type { Execution } from "./execution.ts";
@@ -44,12 +46,14 @@ export interface Services {
   welcomed: Promise<void>;
   note(message: string): void;
   hasNoLocalCheckpoints(entry: Entry): boolean;
+  sshDirOf(ref: AttemptRef): string;
 }
 
 export class Attempt {
   readonly ref: AttemptRef;
   readonly execution: Execution;
   readonly log: AttemptLog;
+  readonly visits: Visits;
   hasExited = false;
   isDoneWithFolders = false;
   readonly #services: Services;
@@ -61,6 +65,7 @@ export class Attempt {
     this.ref = execution.entry.order.ref;
     this.execution = execution;
     this.log = new AttemptLog(execution.dir);
+    this.visits = new Visits(execution, services.sshDirOf(this.ref), () => services.session.isConnected);
     this.#services = services;
     this.#shipper = new LogShipper(services.client, this.ref, this.log);
   }
@@ -85,10 +90,14 @@ export class Attempt {
       startTimer = undefined;
     };
     const ending = await execution.run(
-      (signal) => this.#prepareWithProgress(prepare, signal),
-      () => (startTimer = setTimeout(reportStart, START_REPORT_DELAY_MS)),
+      async (signal) => withConsole(execution, await this.#prepareWithProgress(prepare, signal)),
+      () => {
+        this.visits.begin();
+        startTimer = setTimeout(reportStart, START_REPORT_DELAY_MS);
+      },
     );
     reportStart();
+    await this.visits.end();
     clearInterval(tender);
     if (ending.exitCode === NOT_FOUND) await this.#explainNotFound();
     // Before the exit is reported, so that the scheduler does not hand out a card whose memory has not been freed.

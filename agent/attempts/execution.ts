@@ -18,9 +18,11 @@ import { PREPARATION_OVERRAN } from "../../src/protocol/frames.ts";
 import { Masker } from "../logs/masker.ts";
 import { isWorkerFault } from "../machine/worker-fault.ts";
 import { ToolFailure } from "../prepare/tool.ts";
+import type { Launch } from "../process/job-script.ts";
 import { MissingProgram } from "../process/programs.ts";
 import type { ShellPool } from "../process/shells.ts";
-import { type Launch, Supervisor, type Trace } from "../process/supervisor.ts";
+import { Supervisor, type Trace } from "../process/supervisor.ts";
+import { Visitors } from "../process/visitors.ts";
 import { type Ending, endingOf } from "./ending.ts";
 import { type Entry, writeEntry } from "./entry.ts";
 
@@ -37,6 +39,7 @@ class PreparationAborted extends Error {}
 export class Execution {
   readonly entry: Entry;
   readonly dir: string;
+  readonly visitors: Visitors;
   readonly #output: string;
   readonly #worker: string;
   readonly #currentScript: string;
@@ -50,6 +53,7 @@ export class Execution {
   constructor(entry: Entry, dir: string, worker: string, shells: ShellPool) {
     this.entry = entry;
     this.dir = dir;
+    this.visitors = new Visitors(entry, dir, shells);
     this.#output = path.join(dir, "output");
     this.#worker = worker;
     this.#currentScript = shells.script;
@@ -78,6 +82,7 @@ export class Execution {
     } finally {
       this.#hasEnded = true;
       const { cgroup, tmpDir } = this.entry;
+      this.visitors.removeCgroup();
       if (cgroup) removeIfEmpty(cgroup);
       if (tmpDir && !discardIfEmpty(tmpDir)) await removeTree(tmpDir).catch(() => {});
     }

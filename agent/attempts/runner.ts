@@ -47,7 +47,7 @@ export class Runner {
     state: StateDir,
     identity: Identity,
     options: RunnerOptions,
-    services: Omit<Services, "hasNoLocalCheckpoints"> & { cache: Cache; disk: DiskGauge },
+    services: Omit<Services, "hasNoLocalCheckpoints" | "sshDirOf"> & { cache: Cache; disk: DiskGauge },
   ) {
     this.#state = state;
     this.#identity = identity;
@@ -55,6 +55,8 @@ export class Runner {
     this.#services = {
       ...services,
       hasNoLocalCheckpoints: ({ checkpointDir }) => isEmptyOrShared(checkpointDir, state),
+      // Not in the attempt's own folder, which the job's user cannot open.
+      sshDirOf: (ref) => path.join(state.path, `ssh-${keyOf(ref)}`),
     };
     this.#preparer = new Preparer(state, identity.name, options, { ...services, findPort: () => this.findPort() });
     this.#shells = new ShellPool(installSupervisor(state.path), state.attempts);

@@ -26,9 +26,10 @@ export interface SessionHost {
   stop(ref: AttemptRef): void;
   renewLeases(contactMs: number): void;
   serveLog(ref: AttemptRef, ticket: string): void;
-  /** Simulated workers leave these three out. */
+  /** Simulated workers leave these four out. */
   checkNeeds?(needs: string[], then: (lack: Lack | undefined) => void): void;
   extend?(ref: AttemptRef, timeLimitSeconds: number): void;
-  serveTunnel?(ref: AttemptRef, ticket: string): void;
+  serveTunnel?(frame: FrameOf<"serveTunnel">): void;
+  serveVisit?(frame: FrameOf<"serveVisit">): void;
   onWelcome(): void;
 }

@@ -222,7 +222,10 @@ export class Session {
         this.#host.extend?.(frame.ref, frame.timeLimitSeconds);
         break;
       case "serveTunnel":
-        this.#host.serveTunnel?.(frame.ref, frame.ticket);
+        this.#host.serveTunnel?.(frame);
+        break;
+      case "serveVisit":
+        this.#host.serveVisit?.(frame);
         break;
       case "serveLog":
         this.#host.serveLog(frame.ref, frame.ticket);

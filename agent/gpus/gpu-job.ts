@@ -1,5 +1,6 @@
 import path from "node:path";
 import { readRecord, withoutDisk, writeRecord } from "../../src/node/files.ts";
+import type { Reason } from "../../src/protocol/fields.ts";
 import { formatMemory } from "../../src/protocol/format.ts";
 import type { GpuUsage } from "../../src/protocol/job.ts";
 import type { Card } from "../../src/protocol/worker.ts";
@@ -16,6 +17,7 @@ const SAMPLES_OVER_SHARE_MAX = 3;
 const UNHELD = { warnMiB: 768, stopMiB: 1536, stopAfterMs: 30_000 };
 const UNHELD_CAUSE =
   "it probably ignores or overwrites the visible-devices variable that labq sets, as deepspeed does with --num_gpus or --include";
+const VISITORS_FIRST = { waitMs: 4000, onceInMs: 15_000 };
 const REPORT_GAP_SECONDS = 60;
 const REFRESH_SECONDS = 900;
 /** A peak is worth reporting once it is this many times the last one reported. */
@@ -30,6 +32,7 @@ export class GpuJob {
   /** By card id, since when the job has been over the stopping limit on a card that it does not hold. */
   readonly #unheldSinceMs = new Map<string, number>();
   #samplesOverShare = 0;
+  #visitorsStoppedAtMs = Number.NEGATIVE_INFINITY;
   #reported: { seconds: number; usage: GpuUsage } | undefined;
 
   constructor(execution: Execution, report: (usage: GpuUsage) => void) {
@@ -60,7 +63,7 @@ export class GpuJob {
   observe(usedMiB: number, utilizationPercent: number | null, nowMs: number): void {
     const seconds = Math.max(0, Math.round((nowMs - this.execution.entry.startedAtMs) / 1000));
     record(this.#meter, [seconds, usedMiB, utilizationPercent]);
-    this.#enforceShare(usedMiB);
+    this.#enforceShare(usedMiB, nowMs);
     const usage = usageOf(this.#meter);
     if (this.#isReportDue(usage, seconds)) {
       this.#reported = { seconds, usage };
@@ -80,7 +83,7 @@ export class GpuJob {
     this.#meter.peakMiB = Math.max(this.#meter.peakMiB, usedMiB);
     if (!this.#meter.unheldCardWarning) this.#warnOfUnheld(message);
     if (nowMs - (this.#unheldSinceMs.get(card.id) ?? nowMs) >= UNHELD.stopAfterMs)
-      this.execution.stop({ code: "gpu_not_held", message });
+      this.#stopFor({ code: "gpu_not_held", message }, nowMs);
   }
 
   #warnOfUnheld(finding: string): void {
@@ -94,12 +97,24 @@ export class GpuJob {
     });
   }
 
-  #enforceShare(usedMiB: number): void {
+  #enforceShare(usedMiB: number, nowMs: number): void {
     const { shareMiB } = this;
     this.#samplesOverShare = shareMiB !== null && usedMiB > shareMiB ? this.#samplesOverShare + 1 : 0;
     if (shareMiB === null || this.#samplesOverShare < SAMPLES_OVER_SHARE_MAX) return;
     const message = `used ${usedMiB} MiB of GPU memory, and its share is ${shareMiB} MiB (${formatMemory(shareMiB)})`;
-    this.execution.stop({ code: "vram_exceeded", message });
+    this.#stopFor({ code: "vram_exceeded", message }, nowMs);
+  }
+
+  /** What the owner has started inside the job may be the cause, so that goes first. The job goes if the excess lasts. */
+  #stopFor(reason: Reason, nowMs: number): void {
+    const { visitors } = this.execution;
+    const sinceMs = nowMs - this.#visitorsStoppedAtMs;
+    if (visitors.haveCome && sinceMs > VISITORS_FIRST.onceInMs) {
+      this.#visitorsStoppedAtMs = nowMs;
+      visitors.stop(`the job and what had entered it ${reason.message}`);
+    } else if (sinceMs > VISITORS_FIRST.waitMs) {
+      this.execution.stop(reason);
+    }
   }
 
   /** Each report is a billed write, so only a higher peak or a changed warning is reported promptly. */

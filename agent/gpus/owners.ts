@@ -1,6 +1,8 @@
 // Finds the job or the Unix user that a process on a GPU belongs to.
+
 import { isRunning, readProc, statOf } from "../../src/node/processes.ts";
 import { runSystemTool } from "../../src/node/system-tool.ts";
+import { runOf } from "../process/visitors.ts";
 import type { GpuJob } from "./gpu-job.ts";
 
 const ANCESTORS_MAX = 64;
@@ -17,7 +19,7 @@ export async function findJob(pid: number, jobs: GpuJob[]): Promise<GpuJob | und
     const job = byMain.get(stat.identity) ?? byMain.get(statOf(stat.sessionId)?.identity ?? "");
     if (job) return job;
   }
-  const run = await readMarker(pid);
+  const run = runOf((await readMarker(pid)) ?? "");
   return jobs.find(({ execution }) => execution.entry.run === run);
 }
 

@@ -33,9 +33,14 @@ export interface Caps {
   tailBytes: number;
 }
 
-/** Adds a line of labq's own to a running job's output. The supervisor also only appends, so neither overwrites the other. */
+/** Adds to a running job's output. The supervisor also only appends, so neither overwrites the other. */
+export function appendOutput(attemptDir: string, output: string | Buffer): void {
+  fs.appendFileSync(path.join(attemptDir, "output"), output);
+}
+
+/** Adds a line of labq's own. */
 export function appendNotice(attemptDir: string, notice: string): void {
-  fs.appendFileSync(path.join(attemptDir, "output"), `\n[labq: ${notice}]\n`);
+  appendOutput(attemptDir, `\n[labq: ${notice}]\n`);
 }
 
 export class AttemptLog {

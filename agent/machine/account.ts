@@ -18,6 +18,8 @@ export interface Account {
   uid: number;
   gid: number;
   home: string;
+  /** Absent for an attempt that 0.1.0 started. */
+  shell?: string;
 }
 
 export function isRoot(): boolean {
@@ -80,18 +82,28 @@ export async function findAccount(wanted: string): Promise<Account> {
     if (killed) throw new WorkerFault(`looking up the Unix account ${wanted} got no answer`);
     return { stdout: "" };
   });
-  const [name, , uid, gid, , home = "/"] = stdout.trim().split(":");
+  const [name, , uid, gid, , home = "/", shell] = stdout.trim().split(":");
   if (!name || !uid || !gid) throw new Error(`there is no Unix account ${wanted}`);
   if (Number(uid) === 0) throw new Error(`the account ${wanted} is root`);
-  return { name, uid: Number(uid), gid: Number(gid), home };
+  return { name, uid: Number(uid), gid: Number(gid), home, shell };
 }
 
 export function dropPrivilegesTo({ uid, gid }: Account): string[] {
   return [SETPRIV ?? "setpriv", `--reuid=${uid}`, `--regid=${gid}`, "--init-groups", "--"];
 }
 
-export function accountVariables({ name, home, uid }: Account): Record<string, string> {
+export function allowsLogin(shell: string): boolean {
+  return !/\/(nologin|false)$/.test(shell);
+}
+
+export function accountVariables({ name, home, uid, shell }: Account): Record<string, string> {
   // This exists only while the user is logged in or lingers. Rootless Podman fails if it is named and absent.
   const runtimeDir = `/run/user/${uid}`;
-  return { USER: name, LOGNAME: name, HOME: home, ...(fs.existsSync(runtimeDir) && { XDG_RUNTIME_DIR: runtimeDir }) };
+  return {
+    USER: name,
+    LOGNAME: name,
+    HOME: home,
+    ...(shell && allowsLogin(shell) && { SHELL: shell }),
+    ...(fs.existsSync(runtimeDir) && { XDG_RUNTIME_DIR: runtimeDir }),
+  };
 }

@@ -5,8 +5,8 @@ import { readIfExists } from "../../src/node/files.ts";
 import { needsApptainer } from "../../src/protocol/job-spec.ts";
 import type { Card } from "../../src/protocol/worker.ts";
 import type { Runtime } from "../machine/container-runtime.ts";
+import type { Launch } from "../process/job-script.ts";
 import { assignments, words } from "../process/shell-text.ts";
-import type { Launch } from "../process/supervisor.ts";
 import type { Variables } from "./environment.ts";
 
 export interface Container {
@@ -29,12 +29,12 @@ export interface Container {
  * `launch.env` is added to the image's variables, and `runtimeEnv` is for the runtime's own command.
  * Values reach the runtime in its environment and never in its arguments, which anybody on the machine can read.
  */
-export function contain(container: Container, launch: Launch, runtimeEnv: Variables): Launch {
+export function contain(container: Container, launch: Launch, runtimeEnv: Variables, isVisit = false): Launch {
   const unmountable = container.mounts.find((dir) => /[:,]/.test(dir));
   if (unmountable)
     throw new Error(`${unmountable} cannot be mounted in a container, because its path has a colon or a comma`);
-  const contained =
-    container.runtime.name === "apptainer" ? inApptainer(container, launch) : inEngine(container, launch, runtimeEnv);
+  const viaEngine = isVisit ? intoEngine : inEngine;
+  const contained = (container.runtime.name === "apptainer" ? inApptainer : viaEngine)(container, launch, runtimeEnv);
   return { ...contained, env: { ...runtimeEnv, ...contained.env } };
 }
 
@@ -46,6 +46,7 @@ export function referenceOf({ name }: Runtime, image: string): string {
   return name === "podman" && !/^(localhost|[^/]*[.:][^/]*)\//.test(reference) ? `docker.io/${reference}` : reference;
 }
 
+/** Apptainer has no way into a running container. So a visit gets a second one, with the same image, mounts and /tmp. */
 function inApptainer({ runtime, image, mounts, scratchDir, cards }: Container, launch: Launch): Launch {
   const hasBackend = (backend: string) => cards.some((card) => card.backend === backend);
   const argv = [
@@ -74,7 +75,7 @@ function inEngine(container: Container, launch: Launch, runtimeEnv: Variables): 
   };
   const [program = "", ...args] = launch.argv;
   const argv = [
-    ...[runtime.file, "run", "--init", "--name", name],
+    ...[runtime.file, "run", "--init", "--name", name, ...inputFlags(launch)],
     ...["--network", "host", "--ipc", "host", "--workdir", launch.workDir],
     // Under SELinux a labelled container can open neither the job's folders nor the cards.
     ...(isPodman ? ["--security-opt", "label=disable"] : []),
@@ -98,6 +99,20 @@ for _ in 1 2 3 4 5 6; do
   sleep 5
 done`;
   return { ...launch, argv, env, removeContainer };
+}
+
+/** The container has the job's user and variables already. */
+function intoEngine({ runtime, name }: Container, launch: Launch): Launch {
+  const { LABQ_RUN = "", TERM } = launch.env;
+  const flags = ["--env", "LABQ_RUN", ...inputFlags(launch)];
+  const argv = [runtime.file, "exec", "--workdir", launch.workDir, ...flags, name, ...launch.argv];
+  return { ...launch, argv, env: { LABQ_RUN, ...(TERM && { TERM }) } };
+}
+
+function inputFlags({ input }: Launch): string[] {
+  // The default keys for detaching begin with Ctrl-P, which shells and editors need.
+  const ofTerminal = ["--tty", "--env", "TERM", "--detach-keys", "ctrl-^,ctrl-^,ctrl-^"];
+  return input ? ["--interactive", ...(input === "terminal" ? ofTerminal : [])] : [];
 }
 
 /** Without the devices NCCL quietly falls back to TCP, and with the engine's limit on locked memory it fails. */

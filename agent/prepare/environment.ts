@@ -3,6 +3,7 @@
 import type { Order } from "../../src/protocol/frames.ts";
 import { specOf } from "../../src/protocol/order-spec.ts";
 import type { Card } from "../../src/protocol/worker.ts";
+import { type Account, accountVariables } from "../machine/account.ts";
 import { interfaceWith, maySteerNccl } from "../machine/interfaces.ts";
 
 export type Variables = Record<string, string>;
@@ -32,6 +33,15 @@ export function inheritedEnvironment(env: NodeJS.ProcessEnv): Variables {
       (pair): pair is [string, string] => pair[1] !== undefined && !NOT_INHERITED.some((names) => names.test(pair[0])),
     ),
   );
+}
+
+const OF_THE_AGENT = inheritedEnvironment(process.env);
+
+/** The agent's own variables, as a job's user inherits them. */
+export function inheritedBy(account: Account | undefined): Variables {
+  if (!account) return OF_THE_AGENT;
+  const { XDG_RUNTIME_DIR: _agentsOwn, ...inherited } = OF_THE_AGENT;
+  return { ...inherited, ...accountVariables(account) };
 }
 
 /** What the worker adds to an order. */

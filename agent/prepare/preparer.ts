@@ -7,22 +7,15 @@ import { specOf } from "../../src/protocol/order-spec.ts";
 import type { Entry } from "../attempts/entry.ts";
 import type { Session } from "../connection/session.ts";
 import type { GpuMonitor } from "../gpus/monitor.ts";
-import { type Account, accountVariables, dropPrivilegesTo } from "../machine/account.ts";
 import type { StateDir } from "../machine/state-dir.ts";
 import { makeCgroup } from "../process/cgroup.ts";
-import { findProgram, requireProgram } from "../process/programs.ts";
-import type { Launch } from "../process/supervisor.ts";
+import type { Launch } from "../process/job-script.ts";
+import { requireProgram } from "../process/programs.ts";
 import type { Cache } from "./cache.ts";
 import { withAssigned } from "./conda.ts";
-import { contain } from "./container.ts";
-import {
-  assignedVariables,
-  defaultVariables,
-  inheritedEnvironment,
-  type Setting,
-  type Variables,
-} from "./environment.ts";
+import { assignedVariables, defaultVariables, inheritedBy, type Setting, type Variables } from "./environment.ts";
 import { scratchDirOf } from "./folders.ts";
+import { commandOf, launchIn } from "./launch.ts";
 import { type LaunchContext, saveLaunchContext } from "./launch-context.ts";
 import { runStages } from "./preparation.ts";
 import { SingleFlight, type Waiter } from "./single-flight.ts";
@@ -54,7 +47,6 @@ export class Preparer {
   readonly #options: PrepareOptions;
   readonly #services: Services;
   readonly #pulls = new SingleFlight();
-  readonly #agentEnv = inheritedEnvironment(process.env);
 
   constructor(state: StateDir, worker: string, options: PrepareOptions, services: Services) {
     this.#state = state;
@@ -73,25 +65,19 @@ export class Preparer {
       state: this.#state,
       pulls: this.#pulls,
       runAs: this.#options.runAs,
-      inherited: (account) => this.#inheritedBy(account),
+      inherited: inheritedBy,
       hostEnv: (prepared) => this.#hostEnv(entry, prepared, {}),
     });
     const prepared = await runStages(stages, { ...waiter, attemptDir, isConnected: () => session.isConnected });
     const context = await this.#contextOf(entry, prepared);
-    const argv = typeof spec.command === "string" ? [...shellFor(context), "-c", spec.command] : spec.command;
+    const argv = commandOf(spec, context);
     if (!context.container) {
       const where = { searchPath: context.env.PATH, cwd: context.workDir, account: context.account };
       await unlessAborted(requireProgram(argv[0] ?? "", where, this.#worker), waiter.signal);
     }
     if (entry.cgroup) makeCgroup(entry.cgroup, entry.order.memoryMiB);
     saveLaunchContext(attemptDir, context);
-    return this.launchIn(context, argv);
-  }
-
-  /** How to run a command as a part of the attempt. */
-  launchIn({ account, workDir, env, container }: LaunchContext, argv: string[]): Launch {
-    const launch = { argv, workDir, env, dropPrivileges: account && dropPrivilegesTo(account) };
-    return container ? contain(container, launch, this.#inheritedBy(account)) : launch;
+    return launchIn(context, argv);
   }
 
   async #contextOf(entry: Entry, prepared: Partial<Prepared>): Promise<LaunchContext> {
@@ -112,13 +98,13 @@ export class Preparer {
       cards: this.#services.gpus.condition().cards.filter(({ id }) => order.gpus.includes(id)),
       memoryMiB: order.memoryMiB,
     };
-    const defaults = defaultVariables(order, this.#agentEnv, this.#options.lanAddress);
+    const defaults = defaultVariables(order, inheritedBy(undefined), this.#options.lanAddress);
     const assigned = this.#assigned(entry, prepared, { ...ports, tmpDir: this.#options.env.TMPDIR ?? "/tmp" });
     return { ...common, container, env: { ...defaults, ...assigned } };
   }
 
   #hostEnv(entry: Entry, prepared: Partial<Prepared>, ports: Partial<Setting>): Variables {
-    const inherited = this.#inheritedBy(prepared.account);
+    const inherited = inheritedBy(prepared.account);
     const assigned = this.#assigned(entry, prepared, { ...ports, inherited, tmpDir: entry.tmpDir });
     if (prepared.activated) return withAssigned(prepared.activated, assigned);
     const defaults = defaultVariables(entry.order, inherited, this.#options.lanAddress, prepared.hasNcclConfig);
@@ -140,22 +126,9 @@ export class Preparer {
     });
   }
 
-  #inheritedBy(account: Account | undefined): Variables {
-    if (!account) return this.#agentEnv;
-    const { XDG_RUNTIME_DIR: _agentsOwn, ...inherited } = this.#agentEnv;
-    return { ...inherited, ...accountVariables(account) };
-  }
-
   async #findPort(): Promise<number> {
     const port = await this.#services.findPort();
     if (port === undefined) throw new Error("it has no free port");
     return port;
   }
-}
-
-/** Debian's /bin/sh drops exported bash functions, such as `module`. With the option, bash's `echo` is like that shell's. */
-function shellFor({ env, container }: LaunchContext): string[] {
-  const hasFunctions = !container && Object.keys(env).some((name) => name.startsWith("BASH_FUNC_"));
-  const bash = hasFunctions ? findProgram("bash", "/bin:/usr/bin") : undefined;
-  return bash ? [bash, "-O", "xpg_echo"] : ["/bin/sh"];
 }

@@ -61,7 +61,10 @@ function has(mask, signal) {
 function classify(  pid, has_init) {
   for (pid in id) {
     # A script's name is its own, so a shell is told by its executable where that can be read.
-    kind[pid] = ((pid in program) ? program[pid] : name[pid]) ~ SHELLS ? "shell" : "program"
+    if (!(pid in program)) program[pid] = name[pid]
+    kind[pid] = program[pid] ~ SHELLS ? "shell" : "program"
+    # It gives a command a terminal, and on SIGTERM it would kill that command two seconds later.
+    if (program[pid] == "script") kind[pid] = "runtime"
     if (name[pid] ~ CONTAINER_INITS) { kind[pid] = "init"; has_init = 1 }
   }
   # Where a container's processes cannot be seen, its client is the only way to reach them.

@@ -12,6 +12,7 @@
 #
 # DIR/launch.sh sets run, cgroup, setsid, grace_cs and, where they apply, limit_cs and lease_cs. DIR/job.sh enters
 # the job's folder and environment, and sets the command. DIR/remove-container.sh is there if it has a container.
+# DIR/visits is a DIR of its own, for the processes that the job's owner has started inside it.
 # The agent puts a line before this script, which sets stop_order to the text of stop-order.awk.
 # Times are hundredths of a second since boot: that clock never steps, and counts suspend.
 # shellcheck disable=SC2154,SC1091,SC2119,SC2120
@@ -153,7 +154,12 @@ stop_members() {
 stop() {
   mark "cause.$1"
   if mark stopping; then stop_members first; else stop_members; fi
+  stop_visitors
   remove_container
+}
+
+stop_visitors() {
+  [ ! -e "$dir/visits/launch.sh" ] || /bin/sh "$0" stop "$dir/visits" ended 3>&-
 }
 
 # A container's processes are children of its engine, and can outlive the client that we started.
@@ -249,6 +255,7 @@ run() {
     [ -z "$turn" ] || sleep 0.5
     stop_members "$turn"
   fi
+  stop_visitors
   remove_container
   mark gone
   # If the watchdog stopped the job, it has exited and its pid may belong to another process.

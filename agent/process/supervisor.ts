@@ -7,15 +7,12 @@ import fs from "node:fs";
 import path from "node:path";
 import { readIfExists, writeWhole } from "../../src/node/files.ts";
 import { isRunning } from "../../src/node/processes.ts";
-import { SYSTEM_PATH } from "../../src/node/system-tool.ts";
 import type { Order } from "../../src/protocol/frames.ts";
-import { findProgram } from "./programs.ts";
-import { assignments, isExportable, quote, words } from "./shell-text.ts";
+import { type Launch, SETSID, writeJobScript } from "./job-script.ts";
+import { assignments } from "./shell-text.ts";
 import type { ShellPool } from "./shells.ts";
 import stopOrder from "./stop-order.awk" with { type: "text" };
 import script from "./supervisor.sh" with { type: "text" };
-
-const SETSID = findProgram("setsid", SYSTEM_PATH);
 
 /** Jobs outlive upgrades, so each version of the script gets a file of its own that never changes. */
 export function installSupervisor(dir: string): string {
@@ -31,18 +28,6 @@ export interface Terms {
   run: string;
   cgroup: string | null;
   script: string;
-}
-
-/** How to run a command. */
-export interface Launch {
-  argv: string[];
-  workDir: string;
-  /** All of it: nothing is inherited. */
-  env: Record<string, string>;
-  /** Makes the job another user's. It runs before any of the job's variables are set, since some make programs load code. */
-  dropPrivileges?: string[];
-  /** Shell text that prints the state of the job's container as a line of JSON, removes it, and prints `removed`. */
-  removeContainer?: string;
 }
 
 export type Cause = "requested" | "time_limit" | "lease" | "failure" | "shutdown" | "orphaned";
@@ -95,18 +80,8 @@ export class Supervisor {
   }
 
   run(launch: Launch): Promise<{ finished: Promise<void> }> {
-    const { env, dropPrivileges, removeContainer } = launch;
-    if (removeContainer) writeWhole(this.#file("remove-container.sh"), `${removeContainer}\n`);
-    if (dropPrivileges) {
-      // The job's user can open neither this file nor the pipe of the log, so both are handed over open.
-      writeWhole(this.#file("enter.sh"), enterScriptOf(launch));
-      const marker = assignments({ LABQ_RUN: env.LABQ_RUN ?? "" });
-      const handOver = `chmod a+w /proc/self/fd/1; export ${marker}; exec 3<${quote(this.#file("enter.sh"))}`;
-      const asUser = [...dropPrivileges, "/bin/sh", "-c", 'eval "$(cat <&3)" || exit 126; exec "$@" 3<&-'];
-      writeWhole(this.#file("job.sh"), `${handOver} && set -- ${words(asUser)}\n`);
-    } else {
-      writeWhole(this.#file("job.sh"), enterScriptOf(launch));
-    }
+    if (launch.removeContainer) writeWhole(this.#file("remove-container.sh"), `${launch.removeContainer}\n`);
+    writeJobScript(this.#dir, launch);
     return this.#shells.supervise(path.basename(this.#dir));
   }
 
@@ -192,20 +167,6 @@ export class Supervisor {
   #file(name: string): string {
     return path.join(this.#dir, name);
   }
-}
-
-/**
- * Enters the job's folder and environment, and leaves the command in "$@". Values are in this file and not in
- * arguments, which anybody on the machine can read. Only variables that no shell can export go through `env`.
- */
-function enterScriptOf({ argv, workDir, env }: Launch): string {
-  const others = Object.entries(env).filter(([name]) => !isExportable(name));
-  const command = [
-    ...(others.length > 0 ? ["/usr/bin/env", "--", ...others.map((pair) => pair.join("="))] : []),
-    ...(SETSID ? [SETSID, "--"] : []),
-    ...argv,
-  ];
-  return `cd ${quote(workDir)} && export ${assignments(env)} && set -- ${words(command)}\n`;
 }
 
 function centiseconds(seconds: number | null): string {

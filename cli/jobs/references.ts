@@ -3,6 +3,9 @@
 import type { Client } from "../../src/client/client.ts";
 import { SetupError } from "../../src/node/setup-error.ts";
 import { formatList } from "../../src/protocol/format.ts";
+import { parseCount } from "../parsing/units.ts";
+
+export const RANK_OPTION = ["--rank <number>", "which node of a gang", parseCount, 0] as const;
 
 /** An id, or `last` for the caller's latest job. */
 export async function resolveJob(client: Client, reference: string): Promise<number> {

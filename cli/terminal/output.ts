@@ -1,4 +1,6 @@
 import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { PassThrough, type Writable } from "node:stream";
 import stringWidth from "string-width";
 import type { JsonOption } from "../parsing/help.ts";
 
@@ -11,7 +13,15 @@ export function plain(text: string): string {
 
 /** labq's own words go to stderr, so that stdout holds only data. */
 export function say(message: string): void {
-  process.stderr.write(`labq: ${plain(message)}\n`);
+  // While a job has the terminal, a line feed alone does not return to the margin.
+  process.stderr.write(`labq: ${plain(message)}${process.stderr.isTTY ? "\r" : ""}\n`);
+}
+
+/** For what a program on a worker has to say: each line that is wanted becomes a message. */
+export function sayLines(isWanted: (line: string) => boolean = () => true): Writable {
+  const text = new PassThrough();
+  createInterface(text).on("line", (line) => line !== "" && isWanted(line) && say(line));
+  return text;
 }
 
 export function print(options: JsonOption, data: unknown, render: () => string): void {

@@ -9,6 +9,7 @@ export class Channel implements SocketListener {
   #isAwaitingPong = false;
   readonly #inbox: Message[] = [];
   #wake = () => {};
+  #onGone = () => {};
 
   static async open(connect: (listener: SocketListener) => Promise<void>): Promise<Channel> {
     const channel = new Channel();
@@ -32,6 +33,13 @@ export class Channel implements SocketListener {
     this.onClose({ code, reason: "" });
   }
 
+  /** Resolves once the peer has answered the close, or has failed to. An exit before then could drop the close. */
+  async closeAndWait(): Promise<void> {
+    if (this.closing) return;
+    this.close();
+    await new Promise<void>((resolve) => (this.#onGone = resolve));
+  }
+
   onOpen(socket: Socket): void {
     this.#socket = socket;
     this.#heartbeat = setInterval(() => {
@@ -52,5 +60,6 @@ export class Channel implements SocketListener {
     clearInterval(this.#heartbeat);
     this.closing ??= closing;
     this.#wake();
+    this.#onGone();
   }
 }

@@ -31,6 +31,8 @@ export const CLOSE = {
   endOfLog: 4200,
   badMessage: 4400,
   revoked: 4401,
+  /** Nothing listens on a tunnel's port. */
+  refused: 4404,
   /** Another machine is connected with this credential. */
   duplicate: 4409,
 } as const;
@@ -156,7 +158,10 @@ export const schedulerFrame = z.discriminatedUnion("type", [
   frame("probe", {}),
   frame("sample", { requestId: randomId }),
   frame("serveLog", { ref: attemptRef, ticket: z.string() }),
-  frame("serveTunnel", { ref: attemptRef, ticket: z.string() }),
+  /** To LABQ_PORT, unless `port` is given. */
+  frame("serveTunnel", { ref: attemptRef, ticket: z.string(), port: z.int().optional() }),
+  /** `kind` is any text, so that an agent can refuse one that it does not know. */
+  frame("serveVisit", { ref: attemptRef, ticket: z.string(), kind: z.string(), isResumed: z.boolean() }),
 ]);
 
 export type Order = z.infer<typeof order>;

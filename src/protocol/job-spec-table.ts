@@ -372,6 +372,16 @@ const TABLE = {
     actedOnBy: "agent",
     flag: { usage: "--grace <time>", help: "from SIGTERM to SIGKILL (default 30s)", place: ["how", 40] },
   },
+  interactive: {
+    schema: z
+      .boolean()
+      .optional()
+      .describe("The command starts when a client connects to it, and reads that client's input"),
+    kind: "boolean",
+    actedOnBy: "agent",
+    flag: { usage: "--interactive", help: "the command reads your terminal or pipe", place: ["how", 5] },
+    isPythonOption: false,
+  },
   retries: {
     schema: z.int().min(0).max(limits.RETRIES_MAX).default(0),
     kind: "count",

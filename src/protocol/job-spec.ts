@@ -18,6 +18,8 @@ export const jobSpec = closedObject(jobSpecFields)
       refuse("conda", "cannot be given with image: a container brings its own programs");
     if (spec.secrets?.some((secret) => Object.hasOwn(spec.env ?? {}, secret)))
       refuse("secrets", "names a variable that env gives too");
+    if (spec.interactive && spec.type === "service")
+      refuse("interactive", "cannot be given for a service, which restarts with nobody there");
     const allowed = new Set(spec.workers?.filter((worker) => !spec.excludeWorkers?.includes(worker)));
     if (spec.workers?.length && allowed.size < spec.nodes)
       refuse("workers", `leaves ${plural(allowed.size, "worker")} to choose from, and the job needs ${spec.nodes}`);

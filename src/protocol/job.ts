@@ -18,6 +18,7 @@ export function isLive(state: JobState): boolean {
   return LIVE_STATES.some((live) => live === state);
 }
 
+export const HISTORY_ITEMS_MAX = 20;
 export const USAGE_POINTS_MAX = 120;
 const amount = z.number().min(0).max(1e12);
 
@@ -68,6 +69,12 @@ export const jobView = z
     owner: z.string(),
     ...attemptView.shape,
     submittedAt: timestamp,
+    history: z
+      .array(z.object({ at: timestamp, ...reason.shape }))
+      .optional()
+      .describe(
+        `The last ${HISTORY_ITEMS_MAX} things of note, oldest first, such as each time that its owner entered it`,
+      ),
   })
   .meta({ id: "Job" });
 

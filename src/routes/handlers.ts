@@ -12,8 +12,8 @@ import { readHistory } from "./files/history.ts";
 import { readLog, streamLog } from "./files/logs.ts";
 import { listOutputs, readOutput } from "./files/outputs.ts";
 import * as snapshotHandlers from "./files/snapshots.ts";
-import { callScheduler, isUpgrade, openSchedulerSocket, passThrough, requireUpgrade } from "./objects/calls.ts";
-import { joinChannel, newChannel } from "./objects/channels.ts";
+import { callScheduler, isUpgrade, openSchedulerSocket, passThrough } from "./objects/calls.ts";
+import { relay } from "./objects/channels.ts";
 import type { Handler } from "./serve.ts";
 import { getUsage } from "./usage.ts";
 
@@ -44,11 +44,8 @@ export const handlers: { [Name in EndpointName]?: Handler<Name> } = {
   readHistory,
   getUsage,
 
-  async forwardJob(c, input) {
-    requireUpgrade(c);
-    const { channel, relayTicket } = await newChannel(c);
-    return joinChannel(c, channel, (await callScheduler(c, "forwardJob", { ...input, relayTicket })).expiresAtMs);
-  },
+  forwardJob: (c, input) => relay(c, (relayTicket) => callScheduler(c, "forwardJob", { ...input, relayTicket })),
+  enterJob: (c, input) => relay(c, (relayTicket) => callScheduler(c, "enterJob", { ...input, relayTicket })),
 
   async createTicket(c, input) {
     const { path } = await callScheduler(c, "createTicket", input, true);

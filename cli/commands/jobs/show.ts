@@ -22,7 +22,7 @@ export function addShowCommands(program: Command): void {
       const workers = job.usage.peakVramMiB && !options.json ? (await client.call("listWorkers")).workers : [];
       print(options, job, () =>
         table(
-          [...factsOf(job), ...attempts.map(attemptRow), ...usageOf(job, workers)].filter(
+          [...factsOf(job), ...attempts.map(attemptRow), ...usageOf(job, workers), ...historyOf(job)].filter(
             ([, value]) => value !== undefined && value !== null && value !== "",
           ),
         ),
@@ -87,6 +87,10 @@ function factsOf(job: JobView): Cell[][] {
       `${worker}${gpus.length > 0 ? `, cards ${gpus.join(", ")}` : ""}${spec.nodes > 1 ? ` (${state})` : ""}`,
     ]),
   ];
+}
+
+function historyOf({ history = [] }: JobView): Cell[][] {
+  return history.map(({ at, message }, index) => [index === 0 ? "History" : "", `${at}  ${message}`]);
 }
 
 function attemptRow({ attempt, placements, reason, startedAt, finishedAt }: AttemptView): Cell[] {

@@ -1,24 +1,26 @@
 import type { Command } from "commander";
 import type { Client } from "../../../src/client/client.ts";
 import { SetupError } from "../../../src/node/setup-error.ts";
-import { messageOf, plural } from "../../../src/protocol/format.ts";
+import { plural } from "../../../src/protocol/format.ts";
+import type { JobView } from "../../../src/protocol/job.ts";
 import type { JobSpec } from "../../../src/protocol/job-spec.ts";
+import { followConsole } from "../../enter/console.ts";
 import { allRanks, followJob } from "../../jobs/follow.ts";
+import { submitInForeground } from "../../jobs/foreground.ts";
 import { connect } from "../../login.ts";
 import { defineCommand, examples, type JsonOption } from "../../parsing/help.ts";
 import { addSourceOptions, buildSpecs, type SpecOptions } from "../../specs/build.ts";
 import { addSpecOptions } from "../../specs/flags.ts";
 import { collectSweep, parseArray } from "../../specs/sweep.ts";
-import { describeOutcome, exitCodeFor } from "../../terminal/describe.ts";
+import { describeOutcome } from "../../terminal/describe.ts";
 import { print, say } from "../../terminal/output.ts";
-import { onInterrupt } from "../../terminal/signals.ts";
 import { hasUnreadInput } from "../../terminal/stdin.ts";
 
 type Options = JsonOption & SpecOptions;
 
 export function addSubmitCommands(program: Command): void {
-  const withSpec = (command: Command) =>
-    addSourceOptions(addSpecOptions(command)).usage("[options] -- COMMAND...").passThroughOptions();
+  const withSpec = (command: Command, omitted?: (keyof JobSpec)[]) =>
+    addSourceOptions(addSpecOptions(command, omitted)).usage("[options] -- COMMAND...").passThroughOptions();
 
   withSpec(program.command("run [command...]"))
     .description("submit a job, stream its log, and exit with its code")
@@ -26,6 +28,7 @@ export function addSubmitCommands(program: Command): void {
       "after",
       examples(
         "labq run --gpus 1 --min-vram 16GB -- python train.py",
+        "labq run --interactive --gpus 1 -- python -m pdb train.py",
         "labq run --no-code -- sh -c 'nvidia-smi | head'",
       ),
     )
@@ -38,6 +41,7 @@ export function addSubmitCommands(program: Command): void {
   ];
   withSpec(
     defineCommand(program, "submit [command...]", "submit one job or many, and print the ids", ...submitExamples),
+    ["interactive"],
   )
     .option("--array <ranges>", "one job for each {index}, such as 0-19", parseArray)
     .option("--sweep <name=values>", "one job for each value of {name}; repeat it for a grid", collectSweep)
@@ -48,45 +52,40 @@ async function run(command: string[], options: Options): Promise<void> {
   const client = connect();
   const [spec, other] = await buildSpecs(client, command, options);
   if (!spec || other) throw new SetupError("labq run takes one job; for several, use labq submit");
-  const submitted = client.submit(spec);
-  let isInterrupted = false;
-  onInterrupt(["SIGINT"], async (times) => {
-    if (times > 1) process.exit(130);
-    isInterrupted = true;
-    try {
-      const { id } = await submitted;
-      say(`cancelling job ${id}; Ctrl-C again leaves without waiting`);
-      await client.with({ patienceMs: Number.POSITIVE_INFINITY }).call("cancelJob", { params: { id } });
-    } catch (error) {
-      say(`the job was not cancelled: ${messageOf(error)}`);
-    }
-  });
+  const { job, cancel, exitCodeFor } = await submitInForeground(client, spec);
+  const ended = spec.interactive
+    ? await followConsole(client, job, { isPrivate: false, cancel })
+    : await followLogs(client, job, options);
+  if (ended.state !== "succeeded") say(describeOutcome(ended));
+  if (spec.outputs?.length && ended.attempt > 0) say(`to download its outputs: labq get ${job.id}`);
+  process.exitCode = exitCodeFor(ended);
+}
 
-  const { id, attempt } = await submitted;
-  say(`job ${id} submitted`);
+async function followLogs(client: Client, job: JobView, { file }: Options): Promise<JobView> {
+  const { id, attempt } = job;
   // Prepended, since main.ts exits on this error.
   process.stdout.prependListener("error", () =>
     say(`stdout was closed, but job ${id} runs on; "labq logs -f ${id}" follows it, and "labq cancel ${id}" stops it`),
   );
-  const isInputExplained = options.file === "-" || options.file === "/dev/stdin" || warnAboutInput();
-  const job = await followJob(client, { id, attempt: Math.max(1, attempt) }, allRanks(await submitted));
+  const isInputExplained = file === "-" || file === "/dev/stdin" || warnAboutInput();
+  const ended = await followJob(client, { id, attempt: Math.max(1, attempt) }, allRanks(job));
   // A slow program before the pipe may have written only by now.
   if (!isInputExplained) warnAboutInput();
-  if (job.state !== "succeeded") say(describeOutcome(job));
-  if (spec.outputs?.length && job.attempt > 0) say(`to download its outputs: labq get ${id}`);
-  process.exitCode = isInterrupted && job.state === "cancelled" ? 130 : exitCodeFor(job);
+  return ended;
 }
 
 /** Returns whether there was input to warn about. */
 function warnAboutInput(): boolean {
   if (!hasUnreadInput()) return false;
-  say("standard input is not passed to the job; put the data in a file in the job's folder");
+  say("standard input is not passed to the job; give --interactive, or put the data in a file in the job's folder");
   return true;
 }
 
 async function submit(command: string[], options: Options): Promise<void> {
   const client = connect();
   const specs = await buildSpecs(client, command, options);
+  if (specs.some(({ interactive }) => interactive))
+    throw new SetupError("an interactive job needs somebody at its input; use labq run");
   if (options.array || options.sweep || !specs[0] || specs.length > 1) {
     await submitMany(client, specs, options);
     return;

@@ -23,6 +23,11 @@ export function requireOwnJob(cluster: Parts<"stores" | "scheduling">, actor: Ac
   return job;
 }
 
+export function requireRankNumber({ id, spec }: Job, rank: number): void {
+  if (rank >= spec.nodes)
+    throw new ApiError("not_found", `job ${id} has no rank ${rank}; its last is ${spec.nodes - 1}`);
+}
+
 /** The latest unless a number is given. Null for a job that has not started. */
 export function requireAttempt({ stores }: Parts<"stores">, job: Job, number: number | undefined): Attempt | null {
   const attempt = number === undefined ? job.attempt : stores.attempts.find(job, number);

@@ -4,6 +4,7 @@ import type { Actor } from "../access/actor.ts";
 import type { Cluster } from "../state/cluster.ts";
 import * as agents from "./agents.ts";
 import * as browsers from "./browsers.ts";
+import * as entering from "./entering.ts";
 import * as files from "./files.ts";
 import * as jobControl from "./job-control.ts";
 import * as jobSets from "./job-sets.ts";
@@ -29,6 +30,7 @@ export const operations = {
   ...jobs,
   ...jobControl,
   ...relayed,
+  ...entering,
   ...files,
   ...people,
   ...secrets,

@@ -50,6 +50,7 @@ export class JobViewer {
       outputsState: isOver ? latest.outputsState : "pending",
       submittedAt: isoTime(job.submittedAtMs),
       finishedAt: timeOrNull(job.finishedAtMs),
+      history: job.history?.map(({ atMs, ...item }) => ({ at: isoTime(atMs), ...item })),
     };
   }
 

@@ -6,7 +6,8 @@ import { attemptView, jobState, jobView } from "../job.ts";
 import { jobSpec, priority } from "../job-spec.ts";
 import { BATCH_JOBS_MAX } from "../limits.ts";
 import { closedObject } from "../validate.ts";
-import { ADMINS, cursor, type Endpoint, limit, ofJob, onJob, READERS, SUBMITTERS } from "./common.ts";
+import { visitKind } from "../visit.ts";
+import { ADMINS, cursor, type Endpoint, limit, ofJob, onJob, READERS, SUBMITTERS, wholeNumber } from "./common.ts";
 
 export const jobEndpoints = {
   submitJob: {
@@ -78,9 +79,25 @@ export const jobEndpoints = {
   },
   forwardJob: {
     route: "GET /v1/jobs/{id}/forward",
-    summary: "A socket that carries one TCP connection to a service's LABQ_PORT. Its owner only",
+    summary: "A socket that carries one TCP connection to a port of the job's worker. Its owner only",
     roles: SUBMITTERS,
     params: ofJob,
+    query: closedObject({
+      rank: wholeNumber.default(0),
+      port: wholeNumber.min(1).max(65_535).optional().describe("A service's LABQ_PORT unless given"),
+    }),
+    statuses: [101],
+  },
+  enterJob: {
+    route: "GET /v1/jobs/{id}/enter",
+    summary: "A socket that starts a process inside a running job, and carries its streams. Its owner only",
+    roles: SUBMITTERS,
+    params: ofJob,
+    query: closedObject({
+      kind: visitKind.default("exec"),
+      rank: wholeNumber.default(0),
+      resume: z.stringbool().default(false).describe("Go on with a visit whose socket was lost"),
+    }),
     statuses: [101],
   },
 } as const satisfies Record<string, Endpoint>;

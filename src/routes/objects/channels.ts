@@ -1,6 +1,6 @@
 import { signGrant } from "../access/signing.ts";
 import type { AppContext } from "../context.ts";
-import { openRelaySocket } from "./calls.ts";
+import { openRelaySocket, requireUpgrade } from "./calls.ts";
 
 const TICKET_SECONDS = 60;
 
@@ -22,4 +22,14 @@ export function joinChannel(c: AppContext, channel: string, expiresAtMs: number 
     tokenId: caller.kind === "token" ? caller.id : undefined,
     expiresAtMs,
   });
+}
+
+/** Joins the request's socket to an agent's. `ask` has the Scheduler authorise it, and hand the ticket to the agent. */
+export async function relay(
+  c: AppContext,
+  ask: (relayTicket: string) => Promise<{ expiresAtMs?: number }>,
+): Promise<Response> {
+  requireUpgrade(c);
+  const { channel, relayTicket } = await newChannel(c);
+  return joinChannel(c, channel, (await ask(relayTicket)).expiresAtMs);
 }

@@ -1,6 +1,6 @@
 import type { Reason } from "../../protocol/fields.ts";
 import type { AttemptRef } from "../../protocol/frames.ts";
-import { type GpuUsage, hasEnded, isLive, type JobState } from "../../protocol/job.ts";
+import { type GpuUsage, HISTORY_ITEMS_MAX, hasEnded, isLive, type JobState } from "../../protocol/job.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
 import { type Shape, shapeOf } from "./shape.ts";
 import type { Allocation, Assignment } from "./worker.ts";
@@ -34,6 +34,8 @@ export interface Job {
   readonly attempt: Attempt | null;
   /** For a retried job, the numbers of the last attempts whose log and outputs had expired by then. */
   readonly expiredAttempts?: { log: number; outputs: number };
+  /** Oldest first, and capped. */
+  readonly history?: readonly (Reason & { atMs: number })[];
   /** Why it ended badly, or is about to. */
   readonly reason: Reason | null;
   readonly submittedAtMs: number;
@@ -90,6 +92,10 @@ export function isOpen(placement: Placement): boolean {
 /** Whether only room stands between the job and its start. */
 export function isReady(job: Job): boolean {
   return job.state === "queued" && !job.isHeld && job.unmetDependencies === 0 && job.notBeforeMs === null;
+}
+
+export function withHistoryItem(job: Job, item: Reason, nowMs: number): Job {
+  return { ...job, history: [...(job.history ?? []), { ...item, atMs: nowMs }].slice(-HISTORY_ITEMS_MAX) };
 }
 
 export function refOf(jobId: number, attempt: Attempt): AttemptRef {

@@ -8,9 +8,10 @@ import { formatDuration } from "../../../src/protocol/format.ts";
 import { hasEnded, type JobView } from "../../../src/protocol/job.ts";
 import type { JobSpec } from "../../../src/protocol/job-spec.ts";
 import { sayOutage, waitForAttempt, waitForEnd } from "../../jobs/follow.ts";
+import { defaultLimitOf } from "../../jobs/foreground.ts";
 import { startForwarder } from "../../jobs/forwarder.ts";
 import { JUPYTER_COMMAND } from "../../jobs/jupyter.ts";
-import { resolveJob } from "../../jobs/references.ts";
+import { RANK_OPTION, resolveJob } from "../../jobs/references.ts";
 import { connect } from "../../login.ts";
 import { defineCommand, type JsonOption } from "../../parsing/help.ts";
 import { parseCount } from "../../parsing/units.ts";
@@ -20,20 +21,23 @@ import { describeOutcome, exitCodeFor } from "../../terminal/describe.ts";
 import { print, say } from "../../terminal/output.ts";
 import { untilInterrupted } from "../../terminal/signals.ts";
 
-const NOTEBOOK_SECONDS = 4 * 3600;
 /** A notebook is one service on one node. A key would never match, since each spec has a new random token. */
-const NOT_FOR_NOTEBOOKS: (keyof JobSpec)[] = ["type", "nodes", "key", "maxParallel"];
+const NOT_FOR_NOTEBOOKS: (keyof JobSpec)[] = ["type", "nodes", "key", "maxParallel", "interactive"];
 const LOCAL_PORT = ["--local-port <number>", "on 127.0.0.1 (default: a free one)", parsePort] as const;
 
 type Options = JsonOption & { localPort?: number };
+type ForwardOptions = Options & { port?: number; rank: number };
 
 export function addForwardCommands(program: Command): void {
   defineCommand(
     program,
     "forward <job>",
-    "reach a service's LABQ_PORT at 127.0.0.1, until the job ends; Ctrl-C leaves the job running",
-    "labq forward last --local-port 6006",
+    "reach a job's port at 127.0.0.1, until the job ends; Ctrl-C leaves the job running",
+    "labq forward 12 --port 6006 --local-port 6006",
+    "labq forward last",
   )
+    .option("--port <number>", "the port on the worker (default: a service's LABQ_PORT)", parsePort)
+    .option(...RANK_OPTION)
     .option(...LOCAL_PORT)
     .action(forward);
   const lines = [
@@ -60,15 +64,18 @@ function parsePort(text: string): number {
   return parseCount(text);
 }
 
-async function forward(reference: string, options: Options): Promise<void> {
+async function forward(reference: string, options: ForwardOptions): Promise<void> {
   const client = connect();
   const job = await client.call("getJob", { params: { id: await resolveJob(client, reference) } });
   if (job.owner !== (await client.call("getCaller")).name)
     throw new SetupError(`only ${job.owner} may reach job ${job.id}'s port`);
-  if (job.spec.type !== "service")
-    throw new SetupError(`job ${job.id} has no LABQ_PORT; only a job with --type service gets one`);
+  const { port, rank } = options;
+  if (port === undefined && job.spec.type !== "service")
+    throw new SetupError(`job ${job.id} has no LABQ_PORT, which only a service gets; give --port`);
+  if (rank >= job.spec.nodes)
+    throw new SetupError(`job ${job.id} has no rank ${rank}; its last is ${job.spec.nodes - 1}`);
   if (hasEnded(job.state)) throw new SetupError(describeOutcome(job));
-  const url = urlOf(await startForwarder(client, job.id, options.localPort ?? 0), job);
+  const url = urlOf(await startForwarder(client, job.id, options.localPort ?? 0, { port, rank }), job);
   print(options, { id: job.id, url }, () => url);
   if (job.state !== "running") say(describeOutcome(job));
   await Promise.race([untilEnded(client, job.id), untilInterrupted()]);
@@ -106,16 +113,6 @@ async function notebook(options: Options & SpecOptions): Promise<void> {
     `the notebook ends in ${formatDuration(job.spec.timeLimitSeconds ?? 0)}; "labq extend ${id} 2h" gives it longer, and "labq forward ${id}" reaches it from elsewhere`,
   );
   await untilEnded(client, id);
-}
-
-/** The notebook's time limit: NOTEBOOK_SECONDS, or the queue's limit if that is shorter. */
-async function defaultLimitOf(client: Client, queue: unknown): Promise<number> {
-  const name = queue ?? (await client.call("getCaller")).name;
-  const settings = (await client.call("listQueues")).queues.find((each) => each.name === name);
-  return Math.min(
-    NOTEBOOK_SECONDS,
-    settings?.defaultTimeLimitSeconds ?? settings?.maxTimeLimitSeconds ?? NOTEBOOK_SECONDS,
-  );
 }
 
 function urlOf(port: number, { spec }: JobView): string {

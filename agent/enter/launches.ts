@@ -1,0 +1,73 @@
+// What each kind of visit runs.
+
+import { LOGIN_SHELL } from "../../src/node/login-shell.ts";
+import type { Terminal, VisitKind, VisitRequest } from "../../src/protocol/visit.ts";
+import { launchIn } from "../prepare/launch.ts";
+import type { LaunchContext } from "../prepare/launch-context.ts";
+import type { Launch } from "../process/job-script.ts";
+import { launchKeyPrinter, launchSshd } from "./sshd.ts";
+
+const REQUIRE_TAR = `command -v tar >/dev/null || { echo "the job has no tar, which copies files" >&2; exit 127; }
+unset TAR_OPTIONS; export COPYFILE_DISABLE=1`;
+
+/**
+ * Writes a tar archive of the path $1: of a folder's contents under "./", or of one file. A link is followed only if it
+ * is the path itself. GNU tar exits with 1 for a file that grew while it was read, as a log does.
+ */
+const DOWNLOAD = `${REQUIRE_TAR}
+if [ -d "$1" ]; then cd "$1" && tar -cf - .
+elif [ -e "$1" ]; then cd "\${1%/*}/" && tar -chf - "./\${1##*/}"
+else printf 'there is no %s\\n' "\${1#./}" >&2; exit 2; fi
+status=$?
+[ $status != 1 ] || ! tar --version 2>&1 | grep -q GNU || exit 0
+exit $status`;
+
+/** Reads such an archive, of the source named $2, and puts it where cp -r would. A file appears only once it is whole. */
+const UPLOAD = `${REQUIRE_TAR}
+target=$1
+case $1 in */) mkdir -p "$1" || exit ;; esac
+[ ! -d "$1" ] || target=$1/$2
+if [ "$3" = folder ]; then mkdir -p "$target" && cd "$target" && exec tar -xof -; exit; fi
+[ ! -d "$target" ] || { printf '%s is a folder\\n' "\${target#./}" >&2; exit 2; }
+part=\${target%/*}/.labq-part-$$
+trap 'rm -rf "$part"' EXIT; trap 'exit 1' HUP INT TERM
+mkdir -p "$part" && (cd "$part" && tar -xof -) && mv -f "$part/$2" "$target"`;
+
+/** `context` has the visit's own marker. */
+export function launchOfVisit(
+  kind: Exclude<VisitKind, "console">,
+  request: VisitRequest,
+  context: LaunchContext,
+  sshDir: string,
+): Launch {
+  const { terminal } = request;
+  const given = <Field extends keyof VisitRequest>(field: Field) => {
+    const value = request[field];
+    if (value === undefined) throw new Error(`a visit of the kind ${kind} needs a ${field}`);
+    return value;
+  };
+  const launch = (argv: string[]) =>
+    launchIn(withTerminal(context, terminal), argv, { input: terminal ? "terminal" : "pipe", isVisit: true });
+  // With a folder in front, a name that begins with a dash is no option.
+  const pathGiven = () => given("path").replace(/^(?!\/)/, "./");
+  switch (kind) {
+    case "exec":
+      return launch(given("command"));
+    case "shell":
+      return launch(LOGIN_SHELL);
+    case "download":
+      return launch(["/bin/sh", "-c", DOWNLOAD, "cp", pathGiven()]);
+    case "upload": {
+      const { name, isFolder } = given("source");
+      return launch(["/bin/sh", "-c", UPLOAD, "cp", pathGiven(), name, isFolder ? "folder" : "file"]);
+    }
+    case "sshKey":
+      return launchKeyPrinter(context, sshDir);
+    case "ssh":
+      return launchSshd(context, sshDir, given("publicKey"));
+  }
+}
+
+export function withTerminal(context: LaunchContext, terminal: Terminal | undefined): LaunchContext {
+  return terminal ? { ...context, env: { ...context.env, TERM: terminal.type } } : context;
+}
