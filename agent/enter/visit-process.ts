@@ -7,7 +7,7 @@ import path from "node:path";
 import { hasCode, readIfExists, withoutDisk } from "../../src/node/files.ts";
 import { runSystemTool, SYSTEM_PATH } from "../../src/node/system-tool.ts";
 import type { Terminal } from "../../src/protocol/visit.ts";
-import { type Launch, SETSID, writeJobScript } from "../process/job-script.ts";
+import { type Launch, writeJobScript } from "../process/job-script.ts";
 import { assignments } from "../process/shell-text.ts";
 import script from "./visit.sh" with { type: "text" };
 
@@ -84,7 +84,6 @@ export class VisitProcess {
     const { rows = "", columns = "" } = terminal ?? {};
     const settings = {
       cgroup: cgroup ?? "",
-      setsid: SETSID ?? "",
       uid: `${uid ?? ""}`,
       rows: `${rows}`,
       columns: `${columns}`,
@@ -116,7 +115,7 @@ export class VisitProcess {
     await this.#started.promise;
     const main = this.#number("main");
     if (main === undefined || this.hasExited) return;
-    // The command makes its group just after it has started.
+    // The command has no group of its own in its first moments, nor on a machine without setsid.
     for (const target of [-main, main]) {
       try {
         return void process.kill(target, `SIG${name}`);

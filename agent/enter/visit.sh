@@ -3,7 +3,7 @@
 # It runs in the visit's folder, which holds:
 #   in, out, err   the FIFOs of the streams        control   a FIFO of lines from the agent
 #   events         a FIFO of lines to the agent    eof       made by the agent before it closes `in` for good
-#   settings.sh    sets cgroup, setsid, uid and, for a terminal, rows and columns
+#   settings.sh    sets cgroup, uid and, for a terminal, rows and columns
 #   job.sh         enters the job's folder and environment, and sets the command
 # It makes `main` with the command's pid, `tty` with its terminal's name, and `exit` with its status.
 # shellcheck disable=SC2154,SC1091
@@ -38,12 +38,11 @@ feed() {
 
 start() {
   if [ -z "$rows" ]; then
-    [ -n "$setsid" ] || set -m
-    /bin/sh visit.sh command
+    exec /bin/sh visit.sh command
   elif [ "$(uname)" = Linux ]; then
-    SHELL=/bin/sh script -qec 'exec /bin/sh visit.sh command' /dev/null
+    SHELL=/bin/sh exec script -qec 'exec /bin/sh visit.sh command' /dev/null
   else
-    script -q /dev/null /bin/sh visit.sh command
+    exec script -q /dev/null /bin/sh visit.sh command
   fi
 }
 

@@ -91,7 +91,7 @@ function requireSuccess(code: number | null): void {
 class Meter extends Transform {
   totalBytes: number | undefined;
   readonly #line = new ProgressLine(process.stderr);
-  readonly #beganMs = performance.now();
+  #beganMs: number | undefined;
   #bytes = 0;
 
   constructor() {
@@ -101,6 +101,7 @@ class Meter extends Transform {
   override _transform(bytes: Buffer, _: string, done: (error: null, bytes: Buffer) => void): void {
     const { totalBytes } = this;
     this.#bytes = Math.min(this.#bytes + bytes.length, totalBytes ?? Number.POSITIVE_INFINITY);
+    this.#beganMs ??= performance.now();
     const tookMs = performance.now() - this.#beganMs;
     if (tookMs > QUIET_MS) {
       const amount = formatBytes(this.#bytes);

@@ -48,6 +48,9 @@ describe.for(Object.keys(RELEASES))("release %s", (version) => {
 
     const service = await lab.submit({ command: SERVER, type: "service", gpus: 1 });
     expect(await forwarded(lab, service)).toBe("served");
+    expect((await lab.run(["exec", "last", "--", "true"])).stderr).toContain(
+      'too old to let anyone in; run "labq agent upgrade"',
+    );
     await lab.cancel(service);
     await lab.until(service, "cancelled");
     const limited = await lab.submit({ command: "sleep 999", gpus: 1, timeLimitSeconds: 1 });
@@ -195,6 +198,7 @@ print(labq.Client().sweep(sys.argv[1], {"x": [1]}, code="work", key="python", cp
     await expect.poll(connections).toBeGreaterThan(before);
     expect(fs.readFileSync(`/proc/${agent.pid}/cmdline`, "utf8")).toContain(lab.path("agent-gpu/releases"));
     expect(await forwarded(lab, service)).toBe("served");
+    expect((await lab.run(["exec", `${saver.id}`, "--", "true"])).stderr).toContain("it was started by labq 0.1.0");
     await lab.cancel(saver);
     expect(await lab.log(saver)).toContain("saved\n");
     lab.open("b");

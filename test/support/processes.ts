@@ -29,8 +29,11 @@ function environmentWithNewHome(uid) {
   return { ...Object.fromEntries(inherited), HOME: home, PATH, GIT_CONFIG_NOSYSTEM: "1" };
 }
 
-/** Starts a program in a process group of its own, with a home folder that is removed when the program exits. */
-export function startProgram(file, args, { env = {}, cwd, input, uid } = {}) {
+/**
+ * Starts a program in a process group of its own, with a home folder that is removed when the program exits.
+ * With `typed`, its standard input stays open.
+ */
+export function startProgram(file, args, { env = {}, cwd, input, typed, uid } = {}) {
   const isolated = environmentWithNewHome(uid);
   const child = spawn(file, args, {
     cwd,
@@ -40,10 +43,13 @@ export function startProgram(file, args, { env = {}, cwd, input, uid } = {}) {
     env: { ...isolated, ...env },
   });
   child.once("exit", () => fs.rmSync(isolated.HOME, { recursive: true, force: true, maxRetries: 10 }));
-  child.stdin.on("error", () => {}).end(input);
+  child.stdin.on("error", () => {});
+  if (!typed) child.stdin.end(input);
   const chunks = [];
   const program = {
     pid: child.pid,
+    child,
+    type: (keys) => child.stdin.write(keys),
     stderr: "",
     code: undefined,
     get bytes() {

@@ -1,9 +1,12 @@
 import { createHash, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import net from "node:net";
+import os from "node:os";
 import { buffer, text } from "node:stream/consumers";
 import { expect, test } from "vitest";
+import { shows, startWaitingJob } from "../../support/entering.ts";
 import { startLab } from "../../support/lab.ts";
+import { freePort } from "../../support/processes.ts";
 import { forwardTo } from "../../support/tunnel.ts";
 
 /** Echoes all that it gets, and after the end says its hash. */
@@ -46,6 +49,25 @@ test("only the owner reaches a service, not even an admin", async (context) => {
   await lab.until(service, "running");
   await expect(lab.client.connect("forwardJob", { params: service }, {})).rejects.toMatchObject({ status: 403 });
   await expect(client.connect("forwardJob", { params: batch }, {})).rejects.toThrow("only a service gets one");
+});
+
+test("any port of a batch job can be reached, on either loopback address, and one that is closed is named", async (context) => {
+  const lab = await startLab(context);
+  await lab.addAgent("cpu");
+  const job = await startWaitingJob(lab);
+  const port = await freePort();
+  const forward = lab.labq(["forward", "last", "--port", `${port}`]);
+  const [url] = await shows(forward, /http\S+/);
+  await expect(fetch(url)).rejects.toThrow();
+  await shows(forward, new RegExp(`nothing listens on the worker's port ${port}`), "stderr");
+  const hasIpv6 = Object.values(os.networkInterfaces()).some((each) => each.some(({ address }) => address === "::1"));
+  const server = `http.createServer((_, answer) => answer.end("served")).listen(${port}, "${hasIpv6 ? "::1" : "127.0.0.1"}", () => console.log("up"))`;
+  await shows(lab.labq(["exec", "last", "--", process.execPath, "-e", server]), /up/);
+  expect(await (await fetch(url)).text()).toBe("served");
+  expect((await lab.job(job)).history.map(({ message }) => message)).toEqual([
+    `admin forwarded port ${port}`,
+    "admin ran a command with exec",
+  ]);
 });
 
 test("a running job's time limit can be extended", async (context) => {

@@ -79,6 +79,13 @@ test("under Apptainer a job sees only its folders, is found on the GPU, outlives
 
   await agent.kill();
   await lab.addAgent("gpu", options);
+  const inside = await lab.run(["exec", "last", "--", "sh", "-c", `cat note -; echo "$TEXT"; ls ${lab.path("work")}`], {
+    input: "typed\n",
+  });
+  expect([inside.stdout, inside.stderr]).toEqual([
+    "from the snapshot\ntyped\n$(id), 'x'\n",
+    expect.stringContaining("No such file"),
+  ]);
   smi.report([{ processes: [{ pid, usedMiB: 700 }] }, {}]);
   await lab.until(job, ({ state, usage }) => state === "running" && usage.peakVramMiB === 700);
   await lab.cancel(job);

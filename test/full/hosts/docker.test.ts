@@ -1,4 +1,5 @@
 import { beforeEach, expect, test } from "vitest";
+import { onTerminal, shows, startWaitingJob } from "../../support/entering.ts";
 import { addImage, publishImage, REGISTRY } from "../../support/hosts/images.ts";
 import { skipUnlessRoot } from "../../support/hosts/namespaces.ts";
 import { startSystemdHost } from "../../support/hosts/systemd-host.ts";
@@ -49,6 +50,46 @@ test("a trainer behind a shell and tee saves, in a container", async (context) =
   const job = await lab.submit({ command, image, workdir: "/home/alice", graceSeconds: 3600 });
   expect(await cancelTrainer(lab, job, () => host.write("/home/alice/gate", ""))).toBe("ready\nasked\nsaving\n");
   expect(await host.read("/home/alice/saved")).toBe("1\n");
+});
+
+test("exec, shell, cp and ssh enter the job's container, as the job's user", async (context) => {
+  const { lab, host } = await labWithDocker(context);
+  const image = await addImage(host, "busybox");
+  const command = "echo made > /tmp/inside; echo ready; until [ -e done ]; do sleep 0.1; done";
+  const job = await startWaitingJob(lab, { command, image, env: { NOTE: "mine" }, graceSeconds: 3600 });
+  await expect.poll(async () => `${await lab.logSoFar(job)}`).toBe("ready\n");
+  const uid = (await host.run("id -u alice")).trim();
+  const look = "cat /tmp/inside -; echo $NOTE $(id -u); echo warned >&2; exit 3";
+  const seen = { code: 3, stdout: `made\ntyped mine ${uid}\n`, stderr: "warned\n" };
+  expect(await job.exec(look, { input: "typed " }).done).toMatchObject(seen);
+  lab.write("ssh_config", (await lab.run(["ssh-config"])).stdout);
+  expect(await lab.start("ssh", ["-F", "ssh_config", "labq-last", look], { input: "typed " }).done).toMatchObject(seen);
+  const overSsh = lab.start("ssh", ["-F", "ssh_config", "-tt", "labq-last"], { typed: true });
+  overSsh.type("[ -t 0 ] && cat /tmp/inside; exit\n");
+  expect((await overSsh.done).stdout).toContain("made");
+
+  const interrupted = job.exec("trap 'echo caught; exit 7' INT; echo ready; sleep 999");
+  await shows(interrupted, /ready/);
+  interrupted.signal("SIGINT");
+  expect(await interrupted.done).toMatchObject({ code: 7, stdout: "ready\ncaught\n" });
+  const shell = onTerminal(lab, ["shell", "last"]);
+  shell.type('until [ "$(stty size)" = "30 100" ]; do sleep 0.1; done; echo "$TERM-$NOTE"\n');
+  await shows(shell, /xterm-mine/);
+  expect((await lab.run(["cp", "last:/tmp/inside", "done"])).code).toBe(0);
+  expect((await lab.run(["cp", "done", "last:"])).stderr).toMatch(/^$|the job has ended/);
+  await lab.until(job, "succeeded");
+  await shell.done;
+
+  const run = onTerminal(lab, ["run", "--no-code", "--interactive", "--image", image, "--", "sh"]);
+  run.type("[ -t 0 ] && echo sum-$((1 + 2)); exit 4\n");
+  expect(await run.done).toMatchObject({ code: 4, stdout: expect.stringContaining("sum-3") });
+  expect(await host.run("docker ps --all --quiet")).toBe("");
+
+  const other = await startWaitingJob(lab, { command: "sleep 999" });
+  await host.run("rm /usr/sbin/sshd");
+  expect((await lab.start("ssh", ["-F", "ssh_config", `labq-${other.id}`]).done).stderr).toContain(
+    "the package openssh-server",
+  );
 });
 
 test("the engine's own failures are told from the job's", async (context) => {

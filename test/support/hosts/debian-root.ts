@@ -8,6 +8,7 @@ const SUITE = "bookworm";
 const PACKAGES = [
   ...["systemd", "systemd-sysv", "dbus", "dbus-user-session", "libpam-systemd", "polkitd", "iproute2", "procps"],
   ...["docker.io", "docker-registry", "busybox-static", "python3-minimal", "libstdc++6", "libatomic1"],
+  "openssh-server",
 ];
 
 /** A Debian root with systemd and Docker, made once for each user. Returns its folder, which must stay unchanged. */
