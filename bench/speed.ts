@@ -8,6 +8,7 @@ import { measureBatches, measureStarts, measureThroughput } from "./speed/beside
 import { measureLives, measureOffers } from "./speed/beside-floor.ts";
 import { measureChurn, measureRegistration } from "./speed/connections.ts";
 import { measureWorkerCpu } from "./speed/cpu/routes.ts";
+import { measureEntering } from "./speed/entering.ts";
 import { type Figure, isMet } from "./speed/figure.ts";
 import { measureNeighbour } from "./speed/neighbour.ts";
 import { parseScale } from "./speed/sampling.ts";
@@ -25,6 +26,7 @@ const WORKS = {
   fleet: measureLargeFleet,
   neighbour: measureNeighbour,
   agent: measureAgent,
+  enter: measureEntering,
   cpu: measureWorkerCpu,
 };
 type Work = keyof typeof WORKS;
@@ -56,7 +58,7 @@ const rows = results.map(({ what, unit, value, peer, ratio, target, isMet }) => 
   amount(value, unit),
   peer && `${peer.name} ${amount(peer.value, unit)}`,
   ratio?.toFixed(2),
-  target && `${target[0]} ${target[1]}${peer ? "x" : ""}: ${isMet ? "met" : "MISSED"}`,
+  target && `${target[0]} ${formatNumber(target[1])}${peer ? "x" : ""}: ${isMet ? "met" : "MISSED"}`,
 ]);
 console.log(
   options.json

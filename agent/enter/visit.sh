@@ -6,12 +6,12 @@
 #   settings.sh    sets cgroup, uid and, for a terminal, rows and columns
 #   job.sh         enters the job's folder and environment, and sets the command
 # It makes `main` with the command's pid, `tty` with its terminal's name, and `exit` with its status.
-# shellcheck disable=SC2154,SC1091
+# shellcheck disable=SC2154,SC1091,SC2094
 
 if [ "$1" = command ]; then
   . ./settings.sh
   echo $$ >main
-  if [ -n "$rows" ]; then tty >tty && stty rows "$rows" columns "$columns"; fi
+  if [ -n "$rows" ]; then tty >./tty && stty rows "$rows" columns "$columns"; fi
   # A program that opens /dev/stdin or /dev/stderr by name needs the right to.
   [ -z "$uid" ] || chown "$uid" /proc/self/fd/0 /proc/self/fd/1 /proc/self/fd/2
   echo started >events
@@ -49,7 +49,7 @@ start() {
 exec 3<in
 { feed & } 4<&- 5<&- 6<&- 7<&- | (exec 3<&- 4<&- 5<&- 6<&- 7<&- >out 2>err; start)
 status=$?
-echo "$status" >exit
+echo "$status" >./exit
 echo exited >&7
 # Until an agent has the FIFOs open, only this shell keeps the last output in them.
 read -r _ <&6
