@@ -1,4 +1,4 @@
-// Finds the job or attempt that a request names, or refuses the request.
+// Finds the job or attempt that a request names, or refuses the request. The job comes with its whole spec.
 
 import { ApiError } from "../../protocol/errors.ts";
 import type { AttemptRef } from "../../protocol/frames.ts";
@@ -9,7 +9,7 @@ import { type Actor, controls } from "./actor.ts";
 export function requireJob(cluster: Parts<"stores" | "scheduling">, id: number): Job {
   const job = cluster.scheduling.findJob(id);
   if (!job) throw new ApiError("not_found", describeMissing(cluster, id));
-  return job;
+  return cluster.stores.jobs.unabridge(job);
 }
 
 export function describeMissing({ stores }: Parts<"stores">, id: number): string {
@@ -47,5 +47,5 @@ export function requireRank(
   const rank = isAttemptOf(ref, attempt) ? attempt.placements.findIndex(({ workerId }) => workerId === actor.id) : -1;
   if (!job || !attempt || rank < 0)
     throw new ApiError("not_found", `${actor.name} did not run attempt ${ref.attempt} of job ${ref.jobId}`);
-  return { job, attempt, rank };
+  return { job: stores.jobs.unabridge(job), attempt, rank };
 }

@@ -65,7 +65,7 @@ export function planExpiry(cluster: Parts<"host" | "stores" | "scheduling" | "de
 
 /** `isDone` is false if there were more files than one alarm may delete. */
 export function finishExpiry(
-  cluster: Parts<"host" | "stores" | "scheduling" | "deadlines" | "step">,
+  cluster: Parts<"host" | "stores" | "deadlines" | "step">,
   batch: Batch,
   isDone: boolean,
 ): void {
@@ -76,12 +76,12 @@ export function finishExpiry(
   if (!cluster.deadlines.isExpiryWanted) checkExpiry(cluster);
 }
 
-function forget({ stores, scheduling }: Parts<"stores" | "scheduling">, { marks, jobs, snapshots }: Batch): void {
+function forget({ stores }: Parts<"stores">, { marks, jobs, snapshots }: Batch): void {
   let { lastJobId } = stores.expired.value;
   const endByJobSet = new Map<number, number>();
   const deleted: Job[] = [];
   for (const [finishedAtMs, id] of jobs) {
-    const job = scheduling.findJob(id);
+    const job = stores.jobs.get(id);
     // The job has been retried meanwhile, and is archived again after its next end.
     if (job?.finishedAtMs !== finishedAtMs) continue;
     stores.jobs.delete(id);

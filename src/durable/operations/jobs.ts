@@ -6,6 +6,7 @@ import { requireJob } from "../access/lookups.ts";
 import { admitWatcher } from "../access/watching.ts";
 import { type Admission, tags } from "../host.ts";
 import type { Parts } from "../state/cluster.ts";
+import { sizeOf } from "../state/effort.ts";
 import { searchJobs } from "../storage/job-search.ts";
 import type { JobSummary } from "../storage/jobs.ts";
 import { recordsOf } from "../views/history.ts";
@@ -95,7 +96,7 @@ function lastSucceededIdOf({ stores }: Parts<"stores">, queue: string | undefine
 
 function* findLive({ scheduling }: Parts<"stores" | "scheduling">, query: Query, beforeId: number): Matches {
   const jobs = [...scheduling.liveJobs.values()].filter((job) => job.id < beforeId && isMatch(job, query));
-  for (const job of jobs.sort((a, b) => b.id - a.id)) yield { bytes: JSON.stringify(job).length, load: () => job };
+  for (const job of jobs.sort((a, b) => b.id - a.id)) yield { bytes: sizeOf(job), load: () => job };
   return null;
 }
 

@@ -5,6 +5,11 @@ const JOBS_PER_CHUNK = 100;
 const CHARACTERS_PER_JOB = 5000;
 const DEPENDENCIES_PER_JOB = 20;
 
+/** About what the job's row holds. */
+export function sizeOf(job: Job): number {
+  return JSON.stringify(job).length + (job.wholeSpecBytes ?? 0);
+}
+
 /** How much more work fits in one step. It is counted and not timed, since a Worker's clock stands still in a step. */
 export class Effort {
   #left: number;
@@ -22,7 +27,7 @@ export class Effort {
   }
 
   spendOnJob(job: Job): void {
-    this.#left -= Math.max(1, JSON.stringify(job).length / CHARACTERS_PER_JOB);
+    this.#left -= Math.max(1, sizeOf(job) / CHARACTERS_PER_JOB);
   }
 
   spendOnDependencies(count: number): void {

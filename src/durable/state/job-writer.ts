@@ -1,4 +1,5 @@
 import { hasEnded, isLive } from "../../protocol/job.ts";
+import { abridge } from "../../scheduling/lifecycle/abridge.ts";
 import { orderFor } from "../../scheduling/lifecycle/order.ts";
 import { amountsOf } from "../../scheduling/model/fleet.ts";
 import {
@@ -49,8 +50,9 @@ export class JobWriter {
   }
 
   /** Does nothing if the transition returned the same job. */
-  save(step: Step, before: Job, job: Job): Job {
-    if (job === before) return job;
+  save(step: Step, before: Job, next: Job): Job {
+    if (next === before) return next;
+    const job = abridge(next);
     this.#store(before, job);
     this.#updateAllocation(step, before, job);
     const hasNewsForWorkers =
@@ -59,7 +61,7 @@ export class JobWriter {
       (job.attempt?.verdict && !before.attempt?.verdict);
     if (hasNewsForWorkers) for (const placement of job.attempt?.placements ?? []) this.instruct(step, job, placement);
     if (job.state !== before.state) this.#recordStateChange(step, before, job);
-    return job;
+    return next;
   }
 
   /** Tells a rank's worker what the scheduler still waits for it to do, if anything. Safe to repeat. */
@@ -73,7 +75,11 @@ export class JobWriter {
       outbox.tell(worker, { type: "stop", ref });
     } else if (placement.state === "starting") {
       const unixUser = stores.people.get(job.owner)?.unixUser ?? undefined;
-      outbox.tell(worker, { type: "start", order: { ...orderFor(job, attempt, placement), unixUser } });
+      const start = () => ({
+        type: "start" as const,
+        order: { ...orderFor(stores.jobs.unabridge(job), attempt, placement), unixUser },
+      });
+      outbox.tell(worker, job.wholeSpecBytes === undefined ? start() : start);
     }
     if (attempt.isExtended && timeLimitSeconds !== null) outbox.tell(worker, { type: "extend", ref, timeLimitSeconds });
   }

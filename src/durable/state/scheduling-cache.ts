@@ -21,6 +21,7 @@ export class SchedulingCache implements SchedulingState {
   readonly backlog: Backlog;
   readonly demand = new Demand();
   readonly reservationRecords: Map<number, ReservationRecord>;
+  /** Abridged, as are the jobs that `findJob`, `getJob` and `jobsOn` give. */
   readonly liveJobs = new Map<number, Job>();
   /** By job id, for starting jobs. Not stored: their agents repeat it every few seconds. */
   readonly preparationProgress = new Map<number, string>();
@@ -55,7 +56,7 @@ export class SchedulingCache implements SchedulingState {
   }
 
   findJob(id: number): Job | undefined {
-    return this.liveJobs.get(id) ?? this.#stores.jobs.get(id);
+    return this.liveJobs.get(id) ?? this.#stores.jobs.getAbridged(id);
   }
 
   getJob(id: number): Job {

@@ -1,5 +1,6 @@
-import { isLive, type JobState } from "../../protocol/job.ts";
+import { hasEnded, isLive, type JobState } from "../../protocol/job.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
+import { abridge, WHOLE_SPEC_BYTES_MAX } from "../../scheduling/lifecycle/abridge.ts";
 import type { Mark } from "../../scheduling/limits/retention.ts";
 import { type Entry, entryOf } from "../../scheduling/model/backlog.ts";
 import type { Attempt, Job } from "../../scheduling/model/job.ts";
@@ -13,7 +14,11 @@ type SummaryRow = Omit<Row, "spec" | "progress"> & {
   spec: string | null;
   progress: string | null;
 };
-type Progress = Omit<Job, "id" | "owner" | "queue" | "jobSetId" | "spec">;
+type AbridgedRow = Omit<Row, "spec"> & { spec: string | null };
+type Progress = Omit<Job, "id" | "owner" | "queue" | "jobSetId" | "spec" | "wholeSpecBytes"> & {
+  /** Of an unfinished job with a large spec, so that a wake or a pass need not read the whole. */
+  abridged?: Pick<Job, "spec" | "wholeSpecBytes">;
+};
 
 /** A row can be a megabyte, and several times that once parsed. The object has 128 MB. */
 const BYTES_PER_LOAD_MAX = 2_000_000;
@@ -23,6 +28,7 @@ const SMALL_ROW_BYTES_MAX = 16_000;
 /** Unlike `length`, `octet_length` does not read the text. */
 const BYTES = "octet_length(spec) + octet_length(progress)";
 const COLUMNS = "id, owner, queue, job_set_id, progress, spec";
+const ABRIDGED_COLUMNS = `id, owner, queue, job_set_id, progress, iif(octet_length(spec) <= ${WHOLE_SPEC_BYTES_MAX}, spec, NULL) AS spec`;
 /** A small job comes whole, since reading it afterwards would be billed as a second row. */
 const SUMMARY_COLUMNS = `id, owner, queue, job_set_id, phase, ${BYTES} AS bytes,
   iif(${BYTES} <= ${SMALL_ROW_BYTES_MAX}, progress, NULL) AS progress, iif(${BYTES} <= ${SMALL_ROW_BYTES_MAX}, spec, NULL) AS spec`;
@@ -56,6 +62,18 @@ export class JobStore {
     return this.#select("WHERE id = ?", id)[0];
   }
 
+  getAbridged(id: number): Job | undefined {
+    return this.#selectAbridged("WHERE id = ?", id)[0];
+  }
+
+  /** The job with its whole spec. */
+  unabridge(job: Job): Job {
+    if (job.wholeSpecBytes === undefined) return job;
+    const [row] = this.#sql.all<{ spec: string }>("SELECT spec FROM jobs WHERE id = ?", job.id);
+    if (!row) throw new Error(`job ${job.id} is in the cache and not in storage`);
+    return { ...job, spec: JSON.parse(row.spec) as JobSpec, wholeSpecBytes: undefined };
+  }
+
   findByKey(owner: string, key: string): Job | undefined {
     return this.#select("WHERE owner = ? AND key = ?", owner, key)[0];
   }
@@ -75,10 +93,11 @@ export class JobStore {
       `INSERT INTO jobs (id, owner, queue, job_set_id, key, tier, spec, progress, phase, group_key, priority, not_before_ms, finished_at_ms)
        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
       ...[job.id, job.owner, job.queue, job.jobSetId, job.spec.key ?? null, entryOf(job).tier],
-      ...[JSON.stringify(job.spec), progressOf(job), ...line],
+      ...[JSON.stringify(job.spec), progressOf(abridge(job)), ...line],
     );
   }
 
+  /** `job` has been through `abridge`. */
   update(before: Job, job: Job, groupKey: string | null): void {
     // Setting an indexed column is billed even when its value stays.
     if (job.state !== "queued" && phaseOf(before.state) === phaseOf(job.state)) {
@@ -106,21 +125,22 @@ export class JobStore {
     );
   }
 
-  /** The first job of each group, at one index seek a group. */
+  /** The first job of each group, abridged, at one index seek a group. */
   *groupHeads(): Generator<{ key: string; first: Job }> {
     for (let after = ""; ; ) {
-      const [row] = this.#sql.all<Row & { group_key: string }>(
-        `SELECT ${COLUMNS}, group_key FROM jobs WHERE group_key > ? ORDER BY group_key, priority DESC, tier, id LIMIT 1`,
+      const [row] = this.#sql.all<AbridgedRow & { group_key: string }>(
+        `SELECT ${ABRIDGED_COLUMNS}, group_key FROM jobs WHERE group_key > ? ORDER BY group_key, priority DESC, tier, id LIMIT 1`,
         after,
       );
       if (!row) return;
       after = row.group_key;
-      yield { key: after, first: toJob(row) };
+      yield { key: after, first: this.#toAbridged(row) };
     }
   }
 
+  /** Abridged. */
   live(): Job[] {
-    return this.#select(`WHERE phase = 'live' AND ${HAS_PHASE_ENTRY}`);
+    return this.#selectAbridged(`WHERE phase = 'live' AND ${HAS_PHASE_ENTRY}`);
   }
 
   /** Fewer than `limit` if they are large. */
@@ -213,6 +233,19 @@ export class JobStore {
   #select(clause: string, ...values: SqlValue[]): Job[] {
     return this.#sql.all<Row>(`SELECT ${COLUMNS} FROM jobs ${clause}`, ...values).map(toJob);
   }
+
+  #selectAbridged(clause: string, ...values: SqlValue[]): Job[] {
+    const rows = this.#sql.all<AbridgedRow>(`SELECT ${ABRIDGED_COLUMNS} FROM jobs ${clause}`, ...values);
+    return rows.map((row) => this.#toAbridged(row));
+  }
+
+  #toAbridged(row: AbridgedRow): Job {
+    if (row.spec !== null) return toJob(row as Row);
+    const { id, owner, queue, job_set_id: jobSetId } = row;
+    const { abridged, ...progress } = JSON.parse(row.progress) as Progress;
+    // A job that has ended, or that 0.1.0 stored, has no abridged copy.
+    return abridged ? { ...progress, id, owner, queue, jobSetId, ...abridged } : abridge(this.get(id) as Job);
+  }
 }
 
 /** Attempts that a later one has replaced. The latest is in its job's row, so a job that runs once writes none here. */
@@ -276,8 +309,9 @@ function lineColumnsOf(job: Job, groupKey: string | null): SqlValue[] {
   return [phaseOf(job.state), groupKey, job.priority, job.notBeforeMs, job.finishedAtMs];
 }
 
-function progressOf({ id, owner, queue, jobSetId, spec, ...progress }: Job): string {
-  return JSON.stringify(progress satisfies Progress);
+function progressOf({ id, owner, queue, jobSetId, spec, wholeSpecBytes, ...progress }: Job): string {
+  if (wholeSpecBytes === undefined || hasEnded(progress.state)) return JSON.stringify(progress satisfies Progress);
+  return JSON.stringify({ ...progress, abridged: { spec, wholeSpecBytes } } satisfies Progress);
 }
 
 function toJob({ id, owner, queue, job_set_id, progress, spec }: Row): Job {
@@ -288,5 +322,6 @@ function toJob({ id, owner, queue, job_set_id, progress, spec }: Row): Job {
     queue,
     jobSetId: job_set_id,
     spec: JSON.parse(spec) as JobSpec,
+    abridged: undefined,
   });
 }

@@ -35,7 +35,8 @@ export class JobViewer {
     return this.#explainedGroups.size * this.#cluster.scheduling.fleet.workers.size > WORKERS_WEIGHED_MAX;
   }
 
-  view(job: Job): JobView {
+  view(given: Job): JobView {
+    const job = this.#cluster.stores.jobs.unabridge(given);
     const latest = viewAttempt(this.#cluster, job, job.attempt);
     const isOver = hasEnded(job.state);
     return {

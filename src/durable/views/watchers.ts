@@ -27,7 +27,7 @@ export function notifyWatchers(
   const { host, step } = cluster;
   const { outbox } = step;
   for (const job of step.changedJobs.values()) {
-    if (host.hasSockets(tags.job(job.id))) outbox.publish(tags.job(job.id), watchersViewer(cluster).view(job));
+    if (host.hasSockets(tags.job(job.id))) outbox.publish(tags.job(job.id), () => watchersViewer(cluster).view(job));
   }
   for (const { set, seqBefore } of changedSets) {
     if (!host.hasSockets(tags.jobSet(set.id))) continue;

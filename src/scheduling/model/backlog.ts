@@ -36,6 +36,8 @@ const ROUNDED_LIMITS_PER_DOUBLING = 4;
 const ROUNDED = "~";
 /** Lines past the cap, for jobs that some worker could run, so that jobs which none could run do not shut them out. */
 const SPARE_LINES = 100;
+/** Memory holds a line's needs three times over, and they can be 20,000 characters. */
+const KEY_LENGTH_PER_LINE = 1000;
 
 export function entryOf(job: Job): Entry {
   return { id: job.id, priority: job.priority, tier: TIERS.indexOf(job.spec.tier) };
@@ -85,7 +87,6 @@ function parallelLimitOf({ spec, jobSetId }: Job): Group["parallelLimit"] {
 /** The heads of the waiting lines. Its size follows the number of lines, which is capped for each queue. */
 export class Backlog {
   readonly groups = new Map<string, Group>();
-  readonly groupsByQueue = new Map<string, number>();
   /** Groups that may fit a worker whose room has not changed: new ones, and those that a rule kept waiting. */
   readonly dirty = new Set<Group>();
   /** Whether any line has changed since the last pass. */
@@ -93,6 +94,8 @@ export class Backlog {
   /** The search for groups whose first job can preempt. */
   readonly evictionRound = new Round<Group>();
   readonly #loadFront: LoadFront;
+  /** A line with long needs counts as several. */
+  readonly #linesByQueue = new Map<string, number>();
   readonly #shapes = new Map<string, { shape: Shape; groups: number }>();
   /** Those that may hold a job, by key. */
   readonly #overflows = new Map<string, Overflow>();
@@ -166,7 +169,7 @@ export class Backlog {
     if (group.offered.size > 0 || this.headOf(group)) return;
     this.groups.delete(key);
     this.dirty.delete(group);
-    addToCount(this.groupsByQueue, group.queue, -1);
+    this.#countLine(group, -1);
     this.#countShape(group.shape, -1);
   }
 
@@ -193,7 +196,11 @@ export class Backlog {
   }
 
   #linesOf(queue: string): number {
-    return this.groupsByQueue.get(queue) ?? 0;
+    return this.#linesByQueue.get(queue) ?? 0;
+  }
+
+  #countLine({ queue, key }: Group, sign: 1 | -1): void {
+    addToCount(this.#linesByQueue, queue, sign * Math.ceil(key.length / KEY_LENGTH_PER_LINE));
   }
 
   #insert(group: Group, entry: Entry): void {
@@ -231,7 +238,7 @@ export class Backlog {
       offered: new Set(),
     };
     this.groups.set(key, group);
-    addToCount(this.groupsByQueue, group.queue, 1);
+    this.#countLine(group, 1);
     return group;
   }
 }

@@ -15,6 +15,8 @@ export interface Job {
   readonly jobSetId: number;
   /** As submitted. What a queue or a person can change later stands in the fields below. */
   readonly spec: JobSpec;
+  /** Present if `spec` is abridged, and so unfit for an order or a view. */
+  readonly wholeSpecBytes?: number;
   readonly priority: number;
   readonly timeLimitSeconds: number | null;
   readonly state: JobState;

@@ -1,0 +1,18 @@
+// A spec can be 120 KB, and the Scheduler has 128 MB for all running jobs. So decisions read a large spec abridged.
+import { jsonBytesOf } from "../../protocol/fields.ts";
+import type { Job } from "../model/job.ts";
+import { testedProgramOf } from "./quarantine.ts";
+
+export const WHOLE_SPEC_BYTES_MAX = 2000;
+/** A path, so no worker is blamed for failing to start it. */
+const UNTESTED_PROGRAM = "./";
+
+/** The job with only what decisions need of its spec. A job with a small spec is returned as it is. */
+export function abridge(job: Job): Job {
+  if (job.wholeSpecBytes !== undefined) return job;
+  const wholeSpecBytes = jsonBytesOf(job.spec);
+  if (wholeSpecBytes <= WHOLE_SPEC_BYTES_MAX) return job;
+  const { env, labels, after, secrets, key, outputs, ...kept } = job.spec;
+  const command = [testedProgramOf(job.spec) ?? UNTESTED_PROGRAM];
+  return { ...job, wholeSpecBytes, spec: { ...kept, command, outputs: outputs?.slice(0, 1) } };
+}
