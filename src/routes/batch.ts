@@ -5,7 +5,7 @@ import { ApiError, type Outcome, outcomeOf } from "../protocol/errors.ts";
 import { type JobSpec, parseJobSpec } from "../protocol/job-spec.ts";
 import { KIB } from "../protocol/limits.ts";
 import type { AppContext } from "./context.ts";
-import { callScheduler } from "./objects/calls.ts";
+import { callScheduler, withinRate } from "./objects/calls.ts";
 
 /** The widest batch then takes 500 calls, of the 1,000 that Cloudflare's free plan allows a request. */
 const DEPENDENCIES_PER_PART = 2000;
@@ -38,8 +38,9 @@ export async function submitInParts(c: AppContext, given: unknown[]): Promise<Re
       jobs: following.length,
       dependencies: following.reduce((sum, spec) => sum + dependenciesOf(spec), 0),
     };
+    const send = () => callScheduler(c, "submitJobs", { specs: part, later }, allHaveKeys);
     try {
-      results.push(...(await callScheduler(c, "submitJobs", { specs: part, later }, allHaveKeys)).results);
+      results.push(...(await (results.length === 0 ? send() : withinRate(send))).results);
     } catch (error) {
       // After a refusal the caller must still learn which jobs are in. After a fault, the part's fate is unknown.
       if (results.length === 0 || !(error instanceof ApiError) || error.status >= 500) throw error;

@@ -1,5 +1,5 @@
 import { byMostHeld } from "../protocol/queue.ts";
-import { callScheduler } from "./objects/calls.ts";
+import { callScheduler, withinRate } from "./objects/calls.ts";
 import type { Handler } from "./serve.ts";
 
 /** Asks for a part of the history at a time, so that other requests get their turns in between. */
@@ -7,7 +7,7 @@ export const getUsage: Handler<"getUsage"> = async (c, input) => {
   const first = await callScheduler(c, "getUsage", { ...input, fromMs: 0 });
   const parts = [first];
   for (let part = first; part.nextFromMs !== undefined; parts.push(part))
-    part = await callScheduler(c, "getUsage", { ...input, fromMs: part.nextFromMs });
+    part = await withinRate(() => callScheduler(c, "getUsage", { ...input, fromMs: part.nextFromMs }));
   const usage = parts.flatMap((part) => part.usage);
   const series = parts.flatMap((part) => part.series ?? []);
   return c.json({

@@ -26,7 +26,10 @@ export function authorize(
   const rate = stores.settings.value.maxRequestsPerSecond;
   // An admin who has set the rate too low must still be able to raise it.
   if (rate !== null && endpoint !== "changeSettings" && !rateLimiter.admits(actor.id, rate, step.nowMs)) {
-    throw new ApiError("rate_limited", `a token may make ${rate} requests a second; slow down, or submit in batches`);
+    throw new ApiError(
+      "rate_limited",
+      `a token may make ${rate} requests a second, and a large one counts as several; slow down, or submit in batches`,
+    );
   }
   const roles: readonly string[] = endpoints[endpoint].roles;
   if (!roles.includes(actor.role)) {

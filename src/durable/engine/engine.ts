@@ -4,6 +4,7 @@ import { type Outcome, outcomeOf } from "../../protocol/errors.ts";
 import { type AgentFrame, CLOSE } from "../../protocol/frames.ts";
 import { authorize } from "../access/actor.ts";
 import { recordIfAdministrative } from "../access/auditing.ts";
+import { runCharged } from "../access/charging.ts";
 import { type Batch, finishExpiry, planExpiry } from "../expiry/expiry.ts";
 import { doFileWork } from "../expiry/files.ts";
 import type { Connection, Host } from "../host.ts";
@@ -43,7 +44,7 @@ export class Engine {
       outcomeOf(() => {
         const actor = authorize(cluster, caller, name);
         if (endpoints[name].route.startsWith("GET")) cluster.announcer.noteRead();
-        const output = operation(cluster, actor, input);
+        const output = runCharged(cluster, actor, name, () => operation(cluster, actor, input));
         recordIfAdministrative(cluster, actor, name, input);
         return output;
       }),

@@ -8,13 +8,8 @@ import type { Job } from "../../scheduling/model/job.ts";
 import { poolOf } from "../../scheduling/model/shape.ts";
 import { useSnapshot } from "../expiry/snapshots.ts";
 import type { Parts } from "../state/cluster.ts";
+import type { Requester } from "../state/spending.ts";
 import { DEFAULT_QUEUE_SETTINGS } from "../storage/queues.ts";
-
-/** Who asks for a job to be queued. */
-export interface Requester {
-  name: string;
-  role: string;
-}
 
 export function requireAccess({ stores }: Parts<"stores">, actor: Requester, queue: string): QueueSettings {
   const settings = stores.queues.find(queue)?.settings;

@@ -14,6 +14,9 @@ import { reviveJob } from "./retry.ts";
 /** Live jobs hold machines, so a cancel may spend more on them at once than on the waiting ones. */
 const CHUNKS_FOR_LIVE_JOBS = 5;
 
+/** Each chunk of a walk writes its chore, and sets the alarm for the next. */
+const ROWS_PER_CHUNK = 2;
+
 export type ChoreParts = Parts<"host" | "stores" | "scheduling" | "chores" | "jobWriter" | "step">;
 
 export function takeChoreTurn(cluster: ChoreParts): void {
@@ -21,7 +24,8 @@ export function takeChoreTurn(cluster: ChoreParts): void {
 }
 
 function advance(cluster: ChoreParts, chore: Chore, effort: Effort): boolean {
-  const { jobWriter, step } = cluster;
+  const { stores, jobWriter, step } = cluster;
+  if (chore.kind !== "tellDependents") stores.meter.charge(chore.person ?? "", ROWS_PER_CHUNK, step.nowMs);
   switch (chore.kind) {
     case "tellDependents":
       return tellDependents(cluster, chore.parent, effort);

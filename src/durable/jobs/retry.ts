@@ -1,13 +1,14 @@
 import { ApiError, unwrap } from "../../protocol/errors.ts";
 import type { QueueSettings } from "../../protocol/queue.ts";
 import { brokenDependency, revive } from "../../scheduling/lifecycle/transitions.ts";
+import { rowsOf } from "../../scheduling/limits/allowance.ts";
 import { lastExpiredAttempt } from "../../scheduling/limits/retention.ts";
 import { grantTimeLimit } from "../../scheduling/limits/time-limit.ts";
 import type { Job } from "../../scheduling/model/job.ts";
 import { useSnapshot } from "../expiry/snapshots.ts";
 import type { Parts } from "../state/cluster.ts";
-import { requireAllowance } from "../state/spending.ts";
-import { type Requester, requireAccess, requireRoomForPool, requireRoomForShape, requireSecrets } from "./admission.ts";
+import { type Requester, requireAllowance } from "../state/spending.ts";
+import { requireAccess, requireRoomForPool, requireRoomForShape, requireSecrets } from "./admission.ts";
 import { findParents } from "./dependencies.ts";
 
 /** Queues an ended job again if it passes every check that a submit makes. Otherwise it throws, and the job stays. */
@@ -20,7 +21,8 @@ export function reviveJob(
   const { stores, jobWriter, step } = cluster;
   const timeLimitSeconds = regrantTimeLimit(job, requireQueueForRetry(cluster, requester, job.queue, [job.owner]));
   const unfinishedIds = requireParents(cluster, job);
-  requireAllowance(cluster, { jobs: 1, dependencies: unfinishedIds.length });
+  const work = { jobs: 1, dependencies: unfinishedIds.length };
+  requireAllowance(cluster, requester, work);
   const { code } = job.spec;
   if (code !== undefined && !useSnapshot(cluster, { owner: job.owner, sha256: code }))
     throw new ApiError("conflict", `the code of job ${job.id} has expired; submit it anew`);
@@ -35,6 +37,7 @@ export function reviveJob(
   requireRoomForShape(cluster, revived);
   requireRoomForPool(cluster, revived);
   stores.dependencies.replace(job.spec.after ?? [], unfinishedIds, job.id);
+  stores.meter.charge(requester.name, rowsOf(work), step.nowMs);
   return jobWriter.save(step, job, revived);
 }
 

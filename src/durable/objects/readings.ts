@@ -1,29 +1,28 @@
 import type { FrameOf } from "../../protocol/frames.ts";
 import type { CardReading, GpuView, WorkerView } from "../../protocol/worker.ts";
 
+/** How long an answer is waited for, and shared by later listings. */
 const PATIENCE_MS = 2000;
 const NO_READING = { usedMiB: null, utilizationPercent: null, temperatureCelsius: null, powerWatts: null, byHand: [] };
 
 /** Gathers the agents' answers to a `sample` frame. Readings are asked for when somebody looks, and never stored. */
 export class ReadingCollector {
-  readonly #listeners = new Map<string, (workerId: string, cards: CardReading[]) => void>();
+  /** By worker id. */
+  readonly #recent = new Map<string, PromiseWithResolvers<CardReading[]>>();
 
-  receive(workerId: string, { requestId, cards }: FrameOf<"readings">): void {
-    this.#listeners.get(requestId)?.(workerId, cards);
+  /** The workers that need not be asked again yet. */
+  get askedIds(): string[] {
+    return [...this.#recent.keys()];
   }
 
-  async collect(requestId: string, workers: WorkerView[], asked: [id: string, name: string][]): Promise<GpuView[]> {
-    const awaited = new Map(asked);
-    const readings = new Map<string | undefined, CardReading[]>();
-    const { promise, resolve } = Promise.withResolvers<void>();
-    const timer = setTimeout(resolve, asked.length > 0 ? PATIENCE_MS : 0);
-    this.#listeners.set(requestId, (workerId, cards) => {
-      readings.set(awaited.get(workerId), cards);
-      if (awaited.delete(workerId) && awaited.size === 0) resolve();
-    });
-    await promise;
-    clearTimeout(timer);
-    this.#listeners.delete(requestId);
+  receive(workerId: string, { cards }: FrameOf<"readings">): void {
+    this.#recent.get(workerId)?.resolve(cards);
+  }
+
+  async collect(workers: WorkerView[], asked: [id: string, name: string][]): Promise<GpuView[]> {
+    this.#expect(asked.map(([id]) => id).filter((id) => !this.#recent.has(id)));
+    const answers = asked.map(async ([id, name]) => [name, await this.#recent.get(id)?.promise] as const);
+    const readings = new Map(await Promise.all(answers));
 
     return workers.flatMap(({ name, state, reason, gpus }) =>
       gpus.map((card) => ({
@@ -34,5 +33,16 @@ export class ReadingCollector {
         reason: state === "online" ? (reason ?? card.reason) : `its worker is ${state}`,
       })),
     );
+  }
+
+  #expect(workerIds: string[]): void {
+    if (workerIds.length === 0) return;
+    for (const id of workerIds) this.#recent.set(id, Promise.withResolvers());
+    setTimeout(() => {
+      for (const id of workerIds) {
+        this.#recent.get(id)?.resolve([]);
+        this.#recent.delete(id);
+      }
+    }, PATIENCE_MS);
   }
 }

@@ -59,10 +59,10 @@ export class Scheduler extends DurableObject<Bindings> {
   touch(): void {}
 
   async listGpus(caller: Caller, form?: "encoded"): Promise<Outcome<AnswerOf<"listGpus">> | Encoded> {
-    const requestId = crypto.randomUUID();
-    const outcome = this.#engine.call("listGpus", caller, { requestId });
+    const input = { requestId: crypto.randomUUID(), askedIds: this.#readings.askedIds };
+    const outcome = this.#engine.call("listGpus", caller, input);
     if ("error" in outcome) return outcome;
-    const value = { gpus: await this.#readings.collect(requestId, outcome.value.workers, outcome.value.asked) };
+    const value = { gpus: await this.#readings.collect(outcome.value.workers, outcome.value.asked) };
     return form ? encodeAnswer({ value }) : { value };
   }
 

@@ -26,12 +26,14 @@ export function createSession(
   actor: Actor,
   { code }: { code: SignInCode },
 ): { expiresAtMs?: number } {
-  const cell = new Cell<SignInCode[]>(host.sql, "spentSignInCodes", []);
+  const cell = new Cell<(SignInCode & { person?: string })[]>(host.sql, "spentSignInCodes", []);
   const spent = cell.value.filter(({ expiresAtMs }) => expiresAtMs > step.nowMs);
   if (code.expiresAtMs <= step.nowMs || spent.some(({ id }) => id === code.id))
     throw new ApiError("unauthorized", 'the sign-in link has been used or has expired; "labq dashboard" makes another');
-  if (spent.length >= SPENT_CODES_MAX) throw new ApiError("limit_reached", "too many sign-ins; try again in a while");
-  cell.set([...spent, code]);
+  // Nobody may hold more places than are still free, so whoever has signed in most is refused first.
+  if (spent.filter(({ person }) => person === actor.name).length >= SPENT_CODES_MAX - spent.length)
+    throw new ApiError("limit_reached", `${actor.name} has signed in too often; try again in ten minutes`);
+  cell.set([...spent, { ...code, person: actor.name }]);
   return { expiresAtMs: actor.expiresAtMs };
 }
 

@@ -10,7 +10,7 @@ import { type ChoreParts, cancelAll, takeChoreTurn } from "../jobs/bulk.ts";
 import { requireQueueForRetry } from "../jobs/retry.ts";
 import type { JobRange } from "../state/chores.ts";
 import type { Parts } from "../state/cluster.ts";
-import { requireAllowance } from "../state/spending.ts";
+import { requireAllowance, requireRowsForChange } from "../state/spending.ts";
 import type { JobSet, JobSetSummary } from "../storage/job-sets.ts";
 import { eventPageOf } from "../views/watchers.ts";
 
@@ -56,6 +56,7 @@ export function listEvents(
 }
 
 export function cancelJobSet(cluster: ChoreParts, actor: Actor, input: OfSet): JobSetView {
+  requireRowsForChange(cluster, actor);
   cancelAll(cluster, actor.name, rangeOf(actor, requireSet(cluster, input)), cancelledBy(actor.name));
   return getJobSet(cluster, actor, input);
 }
@@ -65,8 +66,12 @@ export function retryJobSet(cluster: ChoreParts, actor: Actor, input: InputOf<"r
   const { states } = input.body;
   const walk = rangeOf(actor, set);
   requireQueueForRetry(cluster, actor, set.queue, set.owners);
+  requireRowsForChange(cluster, actor);
   // The chore checks each job again, with its dependencies.
-  requireAllowance(cluster, { jobs: states.reduce((sum, state) => sum + set.counts[state], 0), dependencies: 0 });
+  requireAllowance(cluster, actor, {
+    jobs: states.reduce((sum, state) => sum + set.counts[state], 0),
+    dependencies: 0,
+  });
   cluster.chores.add({ kind: "retry", person: actor.name, states, ...walk });
   takeChoreTurn(cluster);
   return getJobSet(cluster, actor, input);

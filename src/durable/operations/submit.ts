@@ -3,7 +3,7 @@ import { ApiError, type Outcome, outcomeOf, unwrap } from "../../protocol/errors
 import type { JobView } from "../../protocol/job.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
 import { brokenDependency, cancel, createJob } from "../../scheduling/lifecycle/transitions.ts";
-import type { Work } from "../../scheduling/limits/allowance.ts";
+import { rowsOf, type Work } from "../../scheduling/limits/allowance.ts";
 import { grantTimeLimit } from "../../scheduling/limits/time-limit.ts";
 import { type Job, NO_JOB_SET } from "../../scheduling/model/job.ts";
 import type { Actor } from "../access/actor.ts";
@@ -83,7 +83,7 @@ function requireRoomFor(
     dependencies: counted.reduce((sum, spec) => sum + dependenciesOf(spec), later.dependencies),
   });
   const atMost = workOf(specs, ({ after }) => after?.length ?? 0);
-  requireAllowance(cluster, atMost, () => {
+  requireAllowance(cluster, actor, atMost, () => {
     const fresh = specs.filter(isNew);
     // A batch that begins with nothing but repeats is being sent again. Its later parts answer for themselves.
     if (fresh.length === 0) return NO_WORK;
@@ -132,6 +132,7 @@ function admit(
 
   if (spec.jobSet !== undefined && !set) stores.jobSets.create(id, queue, spec.jobSet, step.nowMs);
   jobWriter.add(step, job);
+  stores.meter.charge(actor.name, rowsOf({ jobs: 1, dependencies: unfinishedIds.length }), step.nowMs);
   if (broken)
     return {
       job: jobWriter.save(step, job, cancel(job, brokenDependency(broken), step.nowMs)),

@@ -18,16 +18,18 @@ export function listWorkers(cluster: Parts<"scheduling">): AnswerOf<"listWorkers
   return { workers: workers.sort((a, b) => (a.name < b.name ? -1 : 1)) };
 }
 
-/** Asks the agents for readings. Readings are not stored, so the caller gathers the answers outside any step. */
+/** Asks the agents for readings, except those just asked. Readings are not stored, so the caller gathers them outside any step. */
 export function listGpus(
   cluster: Parts<"scheduling" | "step">,
   _: Actor,
-  { requestId }: { requestId: string },
+  { requestId, askedIds }: { requestId: string; askedIds?: string[] },
 ): { workers: WorkerView[]; asked: [id: string, name: string][] } {
   const asked = [...cluster.scheduling.fleet.workers.values()]
     .map(({ record }) => record)
     .filter(({ connectionId, condition }) => connectionId !== null && condition.cards.length > 0);
-  for (const record of asked) cluster.step.outbox.tell(record, { type: "sample", requestId });
+  const skipped = new Set(askedIds);
+  for (const record of asked)
+    if (!skipped.has(record.id)) cluster.step.outbox.tell(record, { type: "sample", requestId });
   return { ...listWorkers(cluster), asked: asked.map(({ id, name }) => [id, name]) };
 }
 

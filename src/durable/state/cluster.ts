@@ -10,6 +10,7 @@ import { Deadlines } from "./deadlines.ts";
 import { JobWriter } from "./job-writer.ts";
 import { Notices } from "./notices.ts";
 import { Offers } from "./offers.ts";
+import { ReadingMeter } from "./reading-meter.ts";
 import { SchedulingCache } from "./scheduling-cache.ts";
 import type { Step } from "./step.ts";
 import { WorkerWriter } from "./worker-writer.ts";
@@ -25,6 +26,7 @@ export interface Cluster {
   readonly notices: Notices;
   readonly announcer: Announcer;
   readonly rateLimiter: RateLimiter;
+  readonly readingMeter: ReadingMeter;
   readonly jobWriter: JobWriter;
   readonly workerWriter: WorkerWriter;
   readonly step: Step;
@@ -38,7 +40,8 @@ export type LastingParts = Omit<Cluster, "step">;
 export function openCluster(host: Host, nowMs: number): LastingParts {
   migrate(host.sql);
   const announcer = new Announcer();
-  const sql = announcer.watching(host.sql);
+  const readingMeter = new ReadingMeter();
+  const sql = announcer.watching(readingMeter.watching(host.sql));
   const stores = openStores(host, sql, nowMs);
   const workerRecords = new RecordTable<WorkerRecord>(sql, "workers", "id");
   const chores = new Chores(sql);
@@ -51,6 +54,7 @@ export function openCluster(host: Host, nowMs: number): LastingParts {
     host,
     announcer,
     rateLimiter: new RateLimiter(),
+    readingMeter,
     jobWriter: new JobWriter(ofJobWriter),
     workerWriter: new WorkerWriter(workerRecords, scheduling.fleet, offers),
   };

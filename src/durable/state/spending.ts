@@ -1,10 +1,22 @@
 import { ApiError } from "../../protocol/errors.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
 import { BATCH_BYTES_MAX, MIB } from "../../protocol/limits.ts";
-import { type Excess, findExcess, type Spending, type Work } from "../../scheduling/limits/allowance.ts";
+import {
+  type Excess,
+  findExcess,
+  findPersonsExcess,
+  type Spending,
+  type Work,
+} from "../../scheduling/limits/allowance.ts";
 import { findShareExcess, isHalfFull } from "../../scheduling/limits/storage-share.ts";
 import { footprintOfSpec } from "../storage/footprints.ts";
 import type { Parts } from "./cluster.ts";
+
+/** Who asks for a job to be queued, or for another change. */
+export interface Requester {
+  name: string;
+  role: string;
+}
 
 export function spendingOf({ host, stores, step }: Parts<"host" | "stores" | "step">): Spending {
   return {
@@ -18,13 +30,37 @@ export function spendingOf({ host, stores, step }: Parts<"host" | "stores" | "st
 /** `countNew` leaves out repeats of a key, and parents that have ended. It reads rows, so it is called only near a limit. */
 export function requireAllowance(
   cluster: Parts<"host" | "stores" | "step">,
+  requester: Requester,
   atMost: Work,
   countNew = () => atMost,
 ): void {
   const spent = spendingOf(cluster);
   const excessOf = (work: Work): Excess | null =>
-    work.jobs === 0 ? null : findExcess(cluster.stores.settings.value, spent, work, cluster.step.nowMs);
-  const excess = excessOf(atMost) && excessOf(countNew());
+    work.jobs === 0
+      ? null
+      : (findExcess(cluster.stores.settings.value, spent, work, cluster.step.nowMs) ??
+        personsExcessOf(cluster, requester, spent, work));
+  refuse(excessOf(atMost) && excessOf(countNew()));
+}
+
+/** For a change that adds no job, and that its person could repeat without end. */
+export function requireRowsForChange(cluster: Parts<"host" | "stores" | "step">, requester: Requester): void {
+  refuse(personsExcessOf(cluster, requester, spendingOf(cluster), null));
+}
+
+/** An admin sets the budget, and so has no part of it to keep to. */
+function personsExcessOf(
+  { stores, step }: Parts<"stores" | "step">,
+  { name, role }: Requester,
+  spent: Spending,
+  work: Work | null,
+): Excess | null {
+  if (role === "admin") return null;
+  const request = { person: name, chargedRows: stores.meter.chargedTo(name, step.nowMs), work };
+  return findPersonsExcess(stores.settings.value, spent, request, step.nowMs);
+}
+
+function refuse(excess: Excess | null): void {
   if (excess) throw new ApiError("limit_reached", excess.message, excess.retryAfterSeconds);
 }
 
@@ -47,7 +83,7 @@ export function requireStorageShare(
   const heldBytes = isComplete ? bytes : databaseBytes;
   const excess = excessOf(heldBytes, specs) && excessOf(heldBytes, specs.filter(isNew));
   if (!excess) return;
-  if (isComplete) throw new ApiError("limit_reached", excess.message, excess.retryAfterSeconds);
+  if (isComplete) refuse(excess);
   throw new ApiError(
     "unavailable",
     `the database is nearly full, and the jobs of ${owner} are being counted; try again`,

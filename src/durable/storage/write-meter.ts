@@ -9,7 +9,9 @@ const SAVE_DELAY_MS = 5000;
 export class WriteMeter {
   saveDueMs = Number.POSITIVE_INFINITY;
   readonly #host: Host;
-  readonly #saved: Cell<{ day: number; rows: number }>;
+  readonly #saved: Cell<{ day: number; rows: number; byPerson?: [string, number][] }>;
+  /** The rows that each person has been charged on one day. */
+  #charges: { day: number; byPerson: Map<string, number> };
   /** The host's count of rows at the last save. */
   #counted: number;
 
@@ -17,6 +19,15 @@ export class WriteMeter {
     this.#host = host;
     this.#saved = new Cell(host.sql, "rowsWritten", { day: 0, rows: 0 });
     this.#counted = host.rowsWritten();
+    this.#charges = { day: this.#saved.value.day, byPerson: new Map(this.#saved.value.byPerson) };
+  }
+
+  chargedTo(person: string, nowMs: number): number {
+    return this.#chargesOn(nowMs).get(person) ?? 0;
+  }
+
+  charge(person: string, rows: number, nowMs: number): void {
+    this.#chargesOn(nowMs).set(person, this.chargedTo(person, nowMs) + rows);
   }
 
   today(nowMs: number): number {
@@ -26,12 +37,23 @@ export class WriteMeter {
 
   /** Call at the end of a step. */
   flush(hasBudget: boolean, nowMs: number): void {
+    if (!hasBudget) this.#charges.byPerson.clear();
     if (hasBudget && this.#host.rowsWritten() > this.#counted) {
       this.saveDueMs = Math.min(this.saveDueMs, nowMs + SAVE_DELAY_MS);
       if (this.saveDueMs > nowMs) return;
-      this.#saved.set({ day: Math.floor(nowMs / DAY_MS), rows: this.today(nowMs) + 1 });
+      this.#saved.set({
+        day: Math.floor(nowMs / DAY_MS),
+        rows: this.today(nowMs) + 1,
+        byPerson: [...this.#chargesOn(nowMs)],
+      });
     }
     this.#counted = this.#host.rowsWritten();
     this.saveDueMs = Number.POSITIVE_INFINITY;
+  }
+
+  #chargesOn(nowMs: number): Map<string, number> {
+    const day = Math.floor(nowMs / DAY_MS);
+    if (this.#charges.day !== day) this.#charges = { day, byPerson: new Map() };
+    return this.#charges.byPerson;
   }
 }

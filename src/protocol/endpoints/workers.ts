@@ -13,7 +13,7 @@ export const workerEndpoints = {
   },
   listGpus: {
     route: "GET /v1/gpus",
-    summary: "List every card, with a fresh reading from each worker that answers in time",
+    summary: "List every card, with a reading asked for in the last 2 s from each worker that answers in time",
     roles: READERS,
     answer: z.object({ gpus: z.array(gpuView) }),
   },

@@ -10,6 +10,7 @@ import type { AppContext } from "../context.ts";
 import { withRetries } from "./errors.ts";
 
 const UPGRADE = { headers: { upgrade: "websocket" } };
+const RATE_WAITS_MAX = 10;
 
 function schedulerOf(c: AppContext) {
   return c.env.SCHEDULER.getByName(c.var.cluster);
@@ -28,6 +29,18 @@ export async function callScheduler<Name extends OperationName>(
   // The stub's type loses the method's type parameter.
   const call = () => schedulerOf(c).call(name, c.var.caller, input as never) as Promise<Outcome<OutputOf<Name>>>;
   return unwrap(await withRetries(call, isIdempotent));
+}
+
+/** For a later part of a request. It waits out the caller's rate limit, since a refusal would waste the earlier parts. */
+export async function withinRate<T>(call: () => Promise<T>): Promise<T> {
+  for (let waits = 0; ; waits++) {
+    try {
+      return await call();
+    } catch (error) {
+      if (!(error instanceof ApiError) || error.code !== "rate_limited" || waits === RATE_WAITS_MAX) throw error;
+      await new Promise((resolve) => setTimeout(resolve, 1000));
+    }
+  }
 }
 
 /** Answers the request with the operation's value, which the Scheduler encodes and the Worker does not read. */

@@ -5,6 +5,11 @@ import type { ClusterSettings } from "../../protocol/settings.ts";
 
 export const DAY_MS = 24 * 3_600_000;
 const BUDGET_FILL_MAX = 0.9;
+/** Other changes go on after submits have stopped, so that whoever has used their part can still hold or cancel. */
+const BUDGET_FILL_FOR_CHANGES = 0.95;
+/** One person may use this many times the rows that are still free. So whoever has used the most is refused first. */
+const TIMES_THE_FREE_ROWS = 9;
+const BUDGET_REMEDY = 'The count starts again at 00:00 UTC; an admin can change the budget with "labq settings"';
 /** 0.1.0 stopped at 0.9, so a database that it let one person fill has room for the others. */
 export const STORAGE_FILL_MAX = 0.95;
 const ROWS_TO_SUBMIT = 9;
@@ -44,17 +49,38 @@ export function findExcess(settings: ClusterSettings, spent: Spending, work: Wor
     return { message, retryAfterSeconds: STORAGE_RETRY_SECONDS };
   }
   const owed = rowsOwed(spent);
-  const wanted =
-    (ROWS_TO_SUBMIT + ROWS_TO_FINISH) * work.jobs +
-    (ROWS_TO_ADD_DEPENDENCY + ROWS_TO_END_DEPENDENCY) * work.dependencies;
-  if (isWithinBudget(settings, spent.rowsWrittenToday + owed + wanted)) return null;
+  if (isWithinBudget(settings, spent.rowsWrittenToday + owed + rowsOf(work))) return null;
   const waits = work.dependencies > 0 ? `, with ${work.dependencies} ids in "after",` : "";
   return {
     message:
       `${plural(work.jobs, "job")} more${waits} would take the cluster too near its budget of ${settings.maxRowsWrittenPerDay} rows a day: ` +
       `it has written ${spent.rowsWrittenToday}, and keeps ${owed} for ${plural(spent.unfinishedJobs, "unfinished job")}. ` +
-      'The count starts again at 00:00 UTC; an admin can change the budget with "labq settings"',
-    retryAfterSeconds: Math.ceil((nextDayMs(nowMs) - nowMs) / 1000),
+      BUDGET_REMEDY,
+    retryAfterSeconds: secondsToNextDay(nowMs),
+  };
+}
+
+/** What the work writes from its submit to its end. */
+export function rowsOf({ jobs, dependencies }: Work): number {
+  return (ROWS_TO_SUBMIT + ROWS_TO_FINISH) * jobs + (ROWS_TO_ADD_DEPENDENCY + ROWS_TO_END_DEPENDENCY) * dependencies;
+}
+
+/** Whether a person would pass their part of the day's budget. `work` is null for a change that adds no job. */
+export function findPersonsExcess(
+  { maxRowsWrittenPerDay: budget }: ClusterSettings,
+  spent: Spending,
+  { person, chargedRows, work }: { person: string; chargedRows: number; work: Work | null },
+  nowMs: number,
+): Excess | null {
+  if (budget === null) return null;
+  const wanted = work ? rowsOf(work) : 0;
+  const free = (work ? BUDGET_FILL_MAX : BUDGET_FILL_FOR_CHANGES) * budget - spent.rowsWrittenToday - rowsOwed(spent);
+  if (chargedRows + wanted <= TIMES_THE_FREE_ROWS * (free - wanted)) return null;
+  return {
+    message:
+      `${person} has used ${chargedRows} of the cluster's budget of ${budget} rows a day, ` +
+      `and ${work ? `${wanted} more` : "more"} would leave too little for other people. ${BUDGET_REMEDY}`,
+    retryAfterSeconds: secondsToNextDay(nowMs),
   };
 }
 
@@ -74,6 +100,10 @@ export function hasRowsForRetry(settings: ClusterSettings, spent: Spending, retr
 
 export function nextDayMs(nowMs: number): number {
   return nowMs - (nowMs % DAY_MS) + DAY_MS;
+}
+
+function secondsToNextDay(nowMs: number): number {
+  return Math.ceil((nextDayMs(nowMs) - nowMs) / 1000);
 }
 
 function rowsOwed({ unfinishedJobs, dependencies }: Spending): number {

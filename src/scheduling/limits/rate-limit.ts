@@ -14,4 +14,10 @@ export class RateLimiter {
     this.#caughtUpAtMs.set(callerId, atMs);
     return true;
   }
+
+  /** Counts an admitted request as more. At most a second's worth, so that a refused caller never waits long. */
+  charge(callerId: string, requests: number, requestsPerSecond: number): void {
+    const atMs = this.#caughtUpAtMs.get(callerId);
+    if (atMs !== undefined) this.#caughtUpAtMs.set(callerId, atMs + 1000 * Math.min(1, requests / requestsPerSecond));
+  }
 }
