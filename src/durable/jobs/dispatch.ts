@@ -28,7 +28,7 @@ export function dispatch({
   }
 }
 
-/** Gives the lines that have emptied to jobs that found none. Tells whether more jobs could follow. */
+/** Gives lines to jobs that found none: those that have emptied, and the spare ones. Tells whether more jobs could follow. */
 function lineUpOverflowed({ scheduling, jobWriter, step }: Parts<"scheduling" | "jobWriter" | "step">): boolean {
   let left = OVERFLOWED_JOBS_PER_PASS_MAX;
   // Moving a job that a bulk cancel is about to reach would double the cancel's writes.
@@ -36,6 +36,11 @@ function lineUpOverflowed({ scheduling, jobWriter, step }: Parts<"scheduling" | 
     if (left-- === 0) return true;
     const job = scheduling.getJob(id);
     jobWriter.save(step, job, { ...job });
+  }
+  for (const id of scheduling.takeReviewed()) {
+    if (left-- === 0) return true;
+    const job = scheduling.getJob(id);
+    if (scheduling.isRunnable(job) && !scheduling.isBeingCancelled(id)) jobWriter.save(step, job, { ...job });
   }
   return false;
 }

@@ -56,6 +56,6 @@ export function openCluster(host: Host, nowMs: number): LastingParts {
     rateLimiter: new RateLimiter(),
     readingMeter,
     jobWriter: new JobWriter(ofJobWriter),
-    workerWriter: new WorkerWriter(workerRecords, scheduling.fleet, offers),
+    workerWriter: new WorkerWriter(workerRecords, scheduling, offers),
   };
 }

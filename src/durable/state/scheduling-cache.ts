@@ -68,10 +68,17 @@ export class SchedulingCache implements SchedulingState {
   /** Null unless the job is ready. */
   chooseGroupKey(job: Job): string | null {
     if (!isReady(job)) return null;
-    return this.backlog.chooseKey(job, () => {
-      const shape = shapeOfJob(job);
-      return [...this.fleet.workers.values()].filter((worker) => isEligible(shape, worker)).length >= shape.nodes;
-    });
+    return this.backlog.chooseKey(job, () => this.isRunnable(job));
+  }
+
+  /** Whether the workers could run the job, once they have room. */
+  isRunnable(job: Job): boolean {
+    const shape = shapeOfJob(job);
+    return [...this.fleet.workers.values()].filter((worker) => isEligible(shape, worker)).length >= shape.nodes;
+  }
+
+  takeReviewed(): Generator<number> {
+    return this.backlog.takeReviewed((key, entry) => this.#stores.jobs.entryAfter(key, entry));
   }
 
   isBeingCancelled(id: number): boolean {

@@ -1,5 +1,7 @@
+import { dequal } from "dequal/lite";
+import type { Backlog } from "../../scheduling/model/backlog.ts";
 import type { Fleet } from "../../scheduling/model/fleet.ts";
-import type { Worker, WorkerRecord } from "../../scheduling/model/worker.ts";
+import { stateOf, type Worker, type WorkerRecord } from "../../scheduling/model/worker.ts";
 import type { RecordTable } from "../storage/records.ts";
 import type { Offers } from "./offers.ts";
 
@@ -7,16 +9,25 @@ import type { Offers } from "./offers.ts";
 export class WorkerWriter {
   readonly #records: RecordTable<WorkerRecord>;
   readonly #fleet: Fleet;
+  readonly #backlog: Backlog;
   readonly #offers: Offers;
 
-  constructor(records: RecordTable<WorkerRecord>, fleet: Fleet, offers: Offers) {
+  constructor(
+    records: RecordTable<WorkerRecord>,
+    { fleet, backlog }: { fleet: Fleet; backlog: Backlog },
+    offers: Offers,
+  ) {
     this.#records = records;
     this.#fleet = fleet;
+    this.#backlog = backlog;
     this.#offers = offers;
   }
 
   save(record: WorkerRecord): Worker {
     this.#records.put(record.id, record);
+    const before = this.#fleet.workers.get(record.id)?.record;
+    if (stateOf(record) === "online" && !dequal(before && abilitiesOf(before), abilitiesOf(record)))
+      this.#backlog.reviewUnmatched();
     const worker = this.#fleet.putWorker(record);
     // Its open offers were planned from the old record, and may no longer fit.
     this.#offers.withdrawFrom(worker);
@@ -33,4 +44,18 @@ export class WorkerWriter {
     this.#records.delete(worker.record.id);
     this.#fleet.removeWorker(worker);
   }
+}
+
+/** What decides which jobs a worker could run, less what changes from minute to minute. */
+function abilitiesOf(record: WorkerRecord): unknown {
+  const { cards, declining, gpuFault, lacks } = record.condition;
+  return [
+    stateOf(record),
+    record.inventory,
+    record.features,
+    cards.length,
+    declining === null,
+    gpuFault === null,
+    lacks,
+  ];
 }

@@ -125,6 +125,20 @@ export class JobStore {
     );
   }
 
+  /** The next in its group's order. Each condition is one seek in the index, which a single query would scan. */
+  entryAfter(groupKey: string, { priority, tier, id }: Entry): Entry | undefined {
+    const first = (condition: string, ...values: number[]) =>
+      this.#sql.all<{ id: number; priority: number; tier: number }>(
+        `SELECT id, priority, tier FROM jobs INDEXED BY jobs_ready WHERE group_key = ? AND ${condition} ORDER BY priority DESC, tier, id LIMIT 1`,
+        ...[groupKey, ...values],
+      )[0];
+    return (
+      first("priority = ? AND tier = ? AND id > ?", priority, tier, id) ??
+      first("priority = ? AND tier > ?", priority, tier) ??
+      first("priority < ?", priority)
+    );
+  }
+
   /** The first job of each group, abridged, at one index seek a group. */
   *groupHeads(): Generator<{ key: string; first: Job }> {
     for (let after = ""; ; ) {

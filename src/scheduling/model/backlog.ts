@@ -99,6 +99,8 @@ export class Backlog {
   readonly #shapes = new Map<string, { shape: Shape; groups: number }>();
   /** Those that may hold a job, by key. */
   readonly #overflows = new Map<string, Overflow>();
+  /** By key, the overflows of jobs that no worker could run, while they are searched for jobs that one now can. */
+  readonly #reviews = new Map<string, { reached: Entry | null; isOutdated: boolean }>();
 
   constructor(loadFront: LoadFront) {
     this.#loadFront = loadFront;
@@ -134,6 +136,29 @@ export class Backlog {
         if (!first || !isWanted(first.id)) break;
         yield first.id;
       }
+    }
+  }
+
+  /** Call when a worker may run jobs that it could not before. */
+  reviewUnmatched(): void {
+    for (const { key, queue } of this.#overflows.values()) {
+      if (key !== overflowOf(queue, false).key) continue;
+      // A review under way is finished first, or a worker that keeps reconnecting would keep it from the last jobs.
+      const reached = this.#reviews.get(key)?.reached ?? null;
+      this.#reviews.set(key, { reached, isOutdated: reached !== null });
+    }
+  }
+
+  /** The ids of the jobs under review, going on from where the last call was left. */
+  *takeReviewed(entryAfter: (key: string, entry: Entry) => Entry | undefined): Generator<number> {
+    for (const [key, review] of this.#reviews) {
+      const next = () => (review.reached ? entryAfter(key, review.reached) : this.#loadFront(key, 1)[0]);
+      for (let entry = next(); entry; entry = next()) {
+        yield entry.id;
+        review.reached = entry;
+      }
+      this.#reviews.delete(key);
+      if (review.isOutdated) this.#reviews.set(key, { reached: null, isOutdated: false });
     }
   }
 

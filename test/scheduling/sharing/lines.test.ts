@@ -64,3 +64,17 @@ test("jobs that no worker could run do not shut out one that can, and cancelling
   lab.pass(200);
   expect([lab.call("getStats").jobs.cancelled, countLines(lab)]).toEqual([1200, 0]);
 });
+
+test("a job that waits for a line starts when a worker that it matches joins", () => {
+  const lab = new VirtualLab();
+  lab.addWorker("one");
+  const late = [{ priority: 1 }, {}, { tier: "evaluation" }, { priority: -1 }];
+  const ids = releaseTogether(lab, 1254, (index) =>
+    index < 1250 ? { workerLabels: { host: `${index}` }, priority: index % 2 } : { gpus: 1, ...late[index - 1250] },
+  ).slice(1250);
+  expect(ids.map((id) => lab.job(id).reason.code)).toEqual(Array(4).fill("queue_limit"));
+  lab.scheduler.hibernate();
+  lab.addWorker("gpu", { gpus: 4 });
+  lab.pass(1);
+  expect([lab.states(ids), countLines(lab)]).toEqual([Array(4).fill("running"), 1000]);
+});
