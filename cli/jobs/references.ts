@@ -3,6 +3,7 @@
 import type { Client } from "../../src/client/client.ts";
 import { SetupError } from "../../src/node/setup-error.ts";
 import { formatList } from "../../src/protocol/format.ts";
+import { PAGE_ITEMS_MAX } from "../../src/protocol/limits.ts";
 import { parseCount } from "../parsing/units.ts";
 
 export const RANK_OPTION = ["--rank <number>", "which node of a gang", parseCount, 0] as const;
@@ -26,7 +27,7 @@ export function resolveJobs(client: Client, references: string[]): Promise<numbe
 export async function resolveJobSet(client: Client, reference: string): Promise<{ queue: string; set: string }> {
   const [set = "", queue] = reference.split("/", 2).reverse();
   if (queue !== undefined) return { queue, set };
-  const { jobSets } = await client.call("listJobSets", { query: { name: set } });
+  const { jobSets } = await client.call("listJobSets", { query: { name: set, limit: PAGE_ITEMS_MAX } });
   const caller = jobSets.length > 1 ? (await client.call("getCaller")).name : undefined;
   const [found, other] = caller === undefined ? jobSets : jobSets.filter(({ owners }) => owners.includes(caller));
   if (found && !other) return { queue: found.queue, set };

@@ -47,7 +47,7 @@ async function list(options: Options): Promise<void> {
   const query = { state: options.state, queue, owner, jobSet, standalone: isFolded ? "true" : undefined };
   const [jobs, sets] = await Promise.all([
     fetchJobs(client, query, options.limit),
-    isFolded ? fetchSets(client, query) : [],
+    isFolded ? fetchSets(client, query, options.limit) : [],
   ]);
 
   const rows = [
@@ -59,11 +59,19 @@ async function list(options: Options): Promise<void> {
   print(options, { jobs }, () => (shown.length > 0 ? table([header, ...shown.map(({ cells }) => cells)]) : "No jobs."));
 }
 
-async function fetchSets(client: Client, { queue, owner, state }: JobQuery): Promise<JobSetView[]> {
-  const { jobSets } = await client.call("listJobSets", {
-    query: { queue, limit: owner || state ? PAGE_ITEMS_MAX : 100 },
-  });
-  return jobSets.filter(({ owners, counts }) => (!owner || owners.includes(owner)) && (!state || counts[state] > 0));
+async function fetchSets(client: Client, { queue, owner, state }: JobQuery, wanted: number): Promise<JobSetView[]> {
+  const sets: JobSetView[] = [];
+  const limit = owner || state ? PAGE_ITEMS_MAX : 100;
+  for (let cursor: string | null | undefined; cursor !== null && sets.length < wanted; ) {
+    const page = await client.call("listJobSets", { query: { queue, limit, cursor } });
+    sets.push(
+      ...page.jobSets.filter(
+        ({ owners, counts }) => (!owner || owners.includes(owner)) && (!state || counts[state] > 0),
+      ),
+    );
+    cursor = page.cursor;
+  }
+  return sets;
 }
 
 function jobRow({ id, state, owner, spec, placements, submittedAt, reason }: JobView): Cell[] {
