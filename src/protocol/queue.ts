@@ -49,6 +49,11 @@ export const jobSetView = z
     counts,
     lastSeq: z.int().describe("The counts are those after this event"),
     lastJobId: jobId,
+    isRetrying: z.boolean().optional().describe("True while a retry of the set is under way. Not given in a list"),
+    refusedRetries: z
+      .object({ count: z.int(), jobId, message: z.string() })
+      .optional()
+      .describe("How many jobs the last retry of the set left out, and the first of them with its reason"),
     submittedAt: timestamp,
   })
   .meta({ id: "JobSet" });

@@ -43,6 +43,19 @@ test("one person's pipeline and cancel do not wait for another's long cancel", (
   expect(counts().cancelled).toBe(4000);
 });
 
+test("the children that somebody else gave a job do not use its owner's turns", () => {
+  const { lab, ben, fill, counts, onJob } = labOfTwo();
+  const [parent, first] = [lab.enqueue({}, ben), lab.enqueue({}, ben)];
+  const children = [parent, first].map((id) => lab.enqueue({ after: [id] }, ben));
+  fill(1000, () => ({ after: [parent] }));
+  for (const id of [parent, first]) onJob("cancelJob", id, ben);
+  expect(lab.states(children)).toEqual(["cancelled", "cancelled"]);
+  expect(counts().queued).toBeGreaterThan(500);
+  lab.scheduler.hibernate();
+  lab.pass(1);
+  expect(counts().cancelled).toBe(1000);
+});
+
 test.for(["ana", "an admin"])("a two-stage set that %s cancels and ana retries at once is queued whole", (who) => {
   const { lab, ana, fill, cancelSet, retrySet, counts, rowsIn } = labOfTwo();
   const parents = fill(300);
@@ -113,7 +126,8 @@ test("a step takes on fewer jobs when they are large, or wait for many", () => {
   const after = lab.submitMany(500, {});
   fill(20, () => ({ after }));
   cancelSet(ana);
-  expect(retrySet(ana).counts.queued).toBeLessThan(5);
+  const { counts: atFirst, isRetrying } = retrySet(ana);
+  expect([atFirst.queued < 5, isRetrying]).toEqual([true, true]);
   lab.pass(1);
   expect(counts().queued).toBe(20);
 });
@@ -147,7 +161,8 @@ test("a retry meets the time cap, the limit on pools, the secrets and the write 
   lab.call("removeSecret", { params: { name: "KEY" } }, ana);
   for (let pool = 0; pool < 100; pool++) lab.enqueue({ slotPool: pool ? `p${pool}` : "batch" }, ana);
   lab.call("changeSettings", { body: { maxRowsWrittenPerDay: 5000 } });
-  retrySet(ana);
+  const refusedRetries = { count: 4, jobId: ids[1], message: expect.stringContaining("that queue ana allows") };
+  for (let round = 0; round < 2; round++) expect(retrySet(ana).refusedRetries).toEqual(refusedRetries);
   expect(lab.job(ids[0])).toMatchObject({ state: "queued", spec: { timeLimitSeconds: 60 } });
   for (const [index, why] of ["that queue ana allows", "100 pools", "no secret KEY", "budget"].entries())
     expect(() => onJob("retryJob", ids[index + 1], ana)).toThrow(why);

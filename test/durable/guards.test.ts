@@ -50,6 +50,23 @@ test("whoever fills the database is refused while others go on, until the jobs a
   expect((await fill()).batches).toBe(batches);
 });
 
+test("short logs count towards their owner's share, until the jobs are archived", async (context) => {
+  const lab = await startLab(context);
+  const worker = await lab.addProtocolWorker("one", { cpus: 100 });
+  const ana = await lab.person("ana");
+  const send = () => lab.request("POST", "/v1/jobs", { token: ana.token, body: { command: "true", held: true } });
+  await Array.fromAsync(ana.client.submitAll(Array(100).fill({ command: "true" })));
+  await expect.poll(() => worker.orders.length).toBe(100);
+  const exit = { exitCode: 0, failure: null, log: btoa("x".repeat(4000)) };
+  for (const { ref } of worker.orders) worker.report({ type: "exited", ref, exit });
+  await expect.poll(async () => (await lab.call("getStats")).jobs.succeeded).toBe(100);
+  await lab.configure({ storageLimitGb: (await lab.call("getStats")).storageMiB / 0.85 / 1024 });
+  await lab.evict();
+  expect((await send()).body.error.message).toMatch(/^the jobs of ana take 6[\d.]+ KB/);
+  await lab.configure({ jobRetentionSeconds: 1 });
+  await expect.poll(async () => (await send()).status).toBe(201);
+});
+
 test("a database that was filled to 91% with nobody counting refuses only who filled it", async (context) => {
   const lab = await startLab(context);
   const [ana, ben] = [await lab.person("ana"), await lab.person("ben")];

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
 import type { Client } from "../../../src/client/client.ts";
 import { RequestError } from "../../../src/client/errors.ts";
@@ -10,6 +11,8 @@ import { defineCommand, type JsonOption } from "../../parsing/help.ts";
 import { parseNumber, parseSeconds } from "../../parsing/units.ts";
 import { describeCounts, describeOutcome } from "../../terminal/describe.ts";
 import { plain, print, say } from "../../terminal/output.ts";
+
+const RETRY_POLL_MS = 250;
 
 interface SetOptions extends JsonOption {
   jobSet?: string;
@@ -87,8 +90,12 @@ async function retry(jobs: string[], options: SetOptions & { failed?: boolean; c
   const client = connect();
   const params = await resolveJobSet(client, reference);
   const { counts } = await client.call("getJobSet", { params });
-  const set = await client.call("retryJobSet", { params, body: { states } });
-  const count = states.reduce((sum, state) => sum + counts[state], 0);
+  let set = await client.call("retryJobSet", { params, body: { states } });
+  while (set.isRetrying) set = await sleep(RETRY_POLL_MS).then(() => client.call("getJobSet", { params }));
+  const refused = set.refusedRetries;
+  if (refused)
+    say(`left out ${plural(refused.count, "job")}; the first is job ${refused.jobId}: ${plain(refused.message)}`);
+  const count = states.reduce((sum, state) => sum + counts[state], 0) - (refused?.count ?? 0);
   print(options, set, () => `retrying ${plural(count, `${states.join(" or ")} job`)} of job set ${set.name}`);
 }
 

@@ -28,7 +28,7 @@ function advance(cluster: ChoreParts, chore: Chore, effort: Effort): boolean {
   if (chore.kind !== "tellDependents") stores.meter.charge(chore.person ?? "", ROWS_PER_CHUNK, step.nowMs);
   switch (chore.kind) {
     case "tellDependents":
-      return tellDependents(cluster, chore.parent, effort);
+      return tellDependents(cluster, chore, effort);
     case "cancel":
       return walk(cluster, chore, effort, (job) => jobWriter.save(step, job, cancel(job, chore.reason, step.nowMs)));
     case "retry":
@@ -36,14 +36,15 @@ function advance(cluster: ChoreParts, chore: Chore, effort: Effort): boolean {
   }
 }
 
-/** In order of id, so a job is back in the queue before those that depend on it. A job that is refused stays as it is. */
+/** In order of id, so a job is back in the queue before those that depend on it. A job that is refused stays as it is, and its set says why. */
 function retryRange(cluster: ChoreParts, range: JobRange & { states: EndedState[] }, effort: Effort): boolean {
   // Only an admin's range covers every owner.
   const role = range.owner === null ? "admin" : "user";
   const foundSecrets = new Set<string>();
   return walk(cluster, range, effort, (job) => {
     if (!hasEnded(job.state) || !range.states.includes(job.state)) return;
-    outcomeOf(() => reviveJob(cluster, { name: job.owner, role }, job, foundSecrets));
+    const outcome = outcomeOf(() => reviveJob(cluster, { name: job.owner, role }, job, foundSecrets));
+    if ("error" in outcome) cluster.stores.jobSets.noteRefusedRetry(job, outcome.error.message);
     // Each parent's state is read, and then its row is written.
     effort.spendOnDependencies(2 * (job.spec.after?.length ?? 0));
   });

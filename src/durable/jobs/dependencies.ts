@@ -1,6 +1,7 @@
 import type { EndedState } from "../../protocol/job.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
 import { applyDependencyEnd, cancel } from "../../scheduling/lifecycle/transitions.ts";
+import type { Task } from "../state/chores.ts";
 import type { Parts } from "../state/cluster.ts";
 import type { Effort } from "../state/effort.ts";
 import type { ParentState } from "../storage/dependencies.ts";
@@ -33,13 +34,14 @@ export function findParents(
   return parents;
 }
 
-/** Applies a parent's end to the jobs that wait for it. Returns whether all have been told. */
+/** Applies a parent's end to the jobs that wait for it. Returns whether this chore is done. */
 export function tellDependents(
   { stores, scheduling, chores, jobWriter, step }: Parts<"stores" | "scheduling" | "chores" | "jobWriter" | "step">,
-  { id, state: stateAtEnd }: { id: number; state: EndedState },
+  { parent, person }: Extract<Task, { kind: "tellDependents" }>,
   effort: Effort,
 ): boolean {
-  const state = stores.dependencies.statesOf([id])[0]?.state ?? stateAtEnd;
+  const { id } = parent;
+  const state = stores.dependencies.statesOf([id])[0]?.state ?? parent.state;
   // The parent has been retried since. Its children wait on, and its next end makes another chore.
   if (state === "unfinished") return true;
   while (!effort.isSpent) {
@@ -59,5 +61,8 @@ export function tellDependents(
     stores.dependencies.removeFirst(id, children.slice(0, told));
     if (told === children.length && told < CHILDREN_PER_READ) return true;
   }
-  return false;
+  // Anybody may wait for anybody's job, so the rest uses the turns of whoever made the next child.
+  const next = stores.dependencies.firstChildrenOf(id, 1)[0]?.owner ?? person;
+  if (next !== person) chores.add({ kind: "tellDependents", person: next, parent });
+  return next !== person;
 }

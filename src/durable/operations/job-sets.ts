@@ -18,8 +18,9 @@ const CATCH_UP_CHARACTERS_MAX = 2_000_000;
 
 type OfSet = InputOf<"getJobSet">;
 
-export function getJobSet(cluster: Parts<"stores">, _: Actor, input: OfSet): JobSetView {
-  return view(requireSet(cluster, input));
+export function getJobSet(cluster: Parts<"stores" | "chores">, _: Actor, input: OfSet): JobSetView {
+  const set = requireSet(cluster, input);
+  return { ...view(set), isRetrying: cluster.chores.isRetrying(set.id) || undefined };
 }
 
 export function listJobSets(
@@ -72,6 +73,7 @@ export function retryJobSet(cluster: ChoreParts, actor: Actor, input: InputOf<"r
     jobs: states.reduce((sum, state) => sum + set.counts[state], 0),
     dependencies: 0,
   });
+  if (set.refusedRetries) delete cluster.stores.jobSets.edit(set.id)?.refusedRetries;
   cluster.chores.add({ kind: "retry", person: actor.name, states, ...walk });
   takeChoreTurn(cluster);
   return getJobSet(cluster, actor, input);
@@ -95,6 +97,15 @@ function requireSet({ stores }: Parts<"stores">, { params }: OfSet): JobSet {
   return set;
 }
 
-function view({ queue, name, owners, counts, lastSeq, lastJobId, submittedAtMs }: JobSetSummary): JobSetView {
-  return { queue, name, owners, counts, lastSeq, lastJobId, submittedAt: isoTime(submittedAtMs) };
+function view({
+  queue,
+  name,
+  owners,
+  counts,
+  lastSeq,
+  lastJobId,
+  refusedRetries,
+  submittedAtMs,
+}: JobSetSummary): JobSetView {
+  return { queue, name, owners, counts, lastSeq, lastJobId, refusedRetries, submittedAt: isoTime(submittedAtMs) };
 }

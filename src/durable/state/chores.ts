@@ -65,6 +65,10 @@ export class Chores {
     return this.#walks.values().some(({ kind }) => kind === "cancel");
   }
 
+  isRetrying(jobSetId: number): boolean {
+    return this.#walks.values().some((walk) => walk.kind === "retry" && walk.jobSetId === jobSetId);
+  }
+
   add(task: Task): void {
     const chore = { ...task, id: this.#lastId + 1 };
     // With no chore of the same person ahead of it, its first chunk is done in this very step.

@@ -60,6 +60,8 @@ export class JobWriter {
       job.timeLimitSeconds !== before.timeLimitSeconds ||
       (job.attempt?.verdict && !before.attempt?.verdict);
     if (hasNewsForWorkers) for (const placement of job.attempt?.placements ?? []) this.instruct(step, job, placement);
+    const grownBytes = (job.attemptBytes ?? 0) - (before.attemptBytes ?? 0);
+    this.#parts.stores.queues.addAttemptBytes(job, grownBytes);
     if (job.state !== before.state) this.#recordStateChange(step, before, job);
     return next;
   }
@@ -141,7 +143,13 @@ export class JobWriter {
       const reason = job.reason ?? (isRevived ? null : (job.attempt?.verdict?.reason ?? null));
       stores.jobSets.recordChange(before, job, reason, step.nowMs);
     }
-    if (before && hasEnded(job.state) && stores.dependencies.hasChildren(job.id))
-      chores.add({ kind: "tellDependents", person: job.owner, parent: { id: job.id, state: job.state } });
+    if (!before || !hasEnded(job.state)) return;
+    const [child] = stores.dependencies.firstChildrenOf(job.id, 1);
+    if (child)
+      chores.add({
+        kind: "tellDependents",
+        person: child.owner ?? job.owner,
+        parent: { id: job.id, state: job.state },
+      });
   }
 }

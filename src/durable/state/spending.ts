@@ -80,7 +80,7 @@ export function requireStorageShare(
     return newBytes === 0 ? null : findShareExcess(settings, { owner, databaseBytes, heldBytes, newBytes });
   };
   // Until the count is complete, the whole database may be this person's.
-  const heldBytes = isComplete ? bytes : databaseBytes;
+  const heldBytes = isComplete ? bytes + stores.queues.attemptBytesOf(owner) : databaseBytes;
   const excess = excessOf(heldBytes, specs) && excessOf(heldBytes, specs.filter(isNew));
   if (!excess) return;
   if (isComplete) refuse(excess);

@@ -49,14 +49,10 @@ export class DependencyStore {
     this.add([...unfinished.difference(stored)], childId);
   }
 
-  hasChildren(parentId: number): boolean {
-    return this.#sql.all("SELECT 1 FROM dependencies WHERE parent_id = ? LIMIT 1", parentId).length > 0;
-  }
-
   /** In order of id. A child keeps its rows when it is cancelled or archived, and is then not waiting. */
-  firstChildrenOf(parentId: number, limit: number): { id: number; isWaiting: 0 | 1 }[] {
+  firstChildrenOf(parentId: number, limit: number): { id: number; owner: string | null; isWaiting: 0 | 1 }[] {
     return this.#sql.all(
-      `SELECT child_id AS id, phase IS 'queued' AS isWaiting FROM dependencies LEFT JOIN jobs ON jobs.id = child_id
+      `SELECT child_id AS id, owner, phase IS 'queued' AS isWaiting FROM dependencies LEFT JOIN jobs ON jobs.id = child_id
        WHERE parent_id = ? ORDER BY child_id LIMIT ?+0`,
       ...[parentId, limit],
     );

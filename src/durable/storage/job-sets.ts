@@ -1,7 +1,7 @@
 import type { Reason } from "../../protocol/fields.ts";
 import { isoTime } from "../../protocol/format.ts";
 import type { JobState } from "../../protocol/job.ts";
-import { type Counts, emptyCounts, type JobSetEvent } from "../../protocol/queue.ts";
+import { type Counts, emptyCounts, type JobSetEvent, type JobSetView } from "../../protocol/queue.ts";
 import type { Tallies } from "../../scheduling/lifecycle/hold-back.ts";
 import type { Job } from "../../scheduling/model/job.ts";
 import type { Sql, SqlValue } from "../host.ts";
@@ -19,6 +19,7 @@ export interface JobSet {
   /** Events are kept in the set's row until they fill a page, so that an event costs no row of its own. */
   recentEvents: StoredEvent[];
   tallies?: Tallies;
+  refusedRetries?: JobSetView["refusedRetries"];
 }
 
 export type JobSetSummary = Omit<JobSet, "recentEvents">;
@@ -94,6 +95,12 @@ export class JobSetStore {
     if (!set.owners.includes(job.owner)) set.owners.push(job.owner);
     set.recentEvents.push([job.id, job.attempt?.number ?? 0, job.state, nowMs, reason]);
     set.lastSeq++;
+  }
+
+  noteRefusedRetry({ id: jobId, jobSetId }: Job, message: string): void {
+    const set = this.edit(jobSetId);
+    if (set)
+      set.refusedRetries = { jobId, message, ...set.refusedRetries, count: (set.refusedRetries?.count ?? 0) + 1 };
   }
 
   eventsAfter(set: JobSet, seq: number, limit: number): JobSetEvent[] {

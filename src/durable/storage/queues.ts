@@ -1,5 +1,6 @@
 import { type EndedState, hasEnded } from "../../protocol/job.ts";
 import type { QueueSettings } from "../../protocol/queue.ts";
+import { addToCount } from "../../scheduling/model/fleet.ts";
 import type { Job } from "../../scheduling/model/job.ts";
 import type { RecentUsage } from "../../scheduling/model/queue.ts";
 import { poolOf } from "../../scheduling/model/shape.ts";
@@ -20,6 +21,8 @@ export interface Queue {
   unfinished: [pool: string, count: number][];
   /** Counts of ended jobs, archived ones included. */
   ended: Record<EndedState, number>;
+  /** The `attemptBytes` of its stored jobs, by owner. Kept here because each exit writes this row anyway. */
+  attemptBytes: [owner: string, bytes: number][];
   /** No job with a higher id has succeeded. Succeeded jobs have no index, so a search for them starts here. */
   lastSucceededId: number;
   /** Histograms over the queue's ended attempts. */
@@ -88,6 +91,23 @@ export class QueueStore {
     if (job.state === "succeeded") queue.lastSucceededId = Math.max(queue.lastSucceededId, job.id);
   }
 
+  addAttemptBytes(job: Job, bytes: number): void {
+    // Not `edit`, which would bring back a removed queue when its jobs are archived.
+    const queue = this.#queues.get(job.queue);
+    if (!queue || bytes === 0) return;
+    const byOwner = new Map(queue.attemptBytes);
+    addToCount(byOwner, job.owner, bytes);
+    queue.attemptBytes = [...byOwner];
+    this.#changed.add(queue);
+  }
+
+  attemptBytesOf(owner: string): number {
+    return this.all().reduce(
+      (sum, { attemptBytes }) => sum + (attemptBytes.find(([name]) => name === owner)?.[1] ?? 0),
+      0,
+    );
+  }
+
   flush(): void {
     for (const queue of this.#changed) this.#table.put(queue.name, queue);
     this.#changed.clear();
@@ -103,6 +123,7 @@ export function emptyQueue(name: string): Queue {
     unfiledUsage: [],
     unfinished: [],
     ended: { succeeded: 0, failed: 0, cancelled: 0 },
+    attemptBytes: [],
     lastSucceededId: 0,
     timings: NO_TIMINGS,
   };

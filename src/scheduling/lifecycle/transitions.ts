@@ -12,6 +12,8 @@ const BACKOFF_MS_MAX = 60_000;
 /** A service has no last retry, so one that can never start must come to cost almost nothing. */
 const SERVICE_BACKOFF_MS_MAX = 3_600_000;
 const FAILED_WORKERS_MAX = 8;
+/** About what one rank of one attempt takes in storage, without its log. */
+const PLACEMENT_BYTES = 500;
 /** A service that ran this long starts its backoff afresh. */
 const HEALTHY_RUN_MS = 600_000;
 
@@ -93,9 +95,13 @@ export function applyExit(job: Job, rank: Rank, exit: Exit, nowMs: number): Job 
     usage: exit.usage ?? placement.usage,
     outputs: exit.neverRan ? undefined : placement.outputs,
   });
-  const exited = changeRank(job, rank, nowMs, change, failure);
+  const changed = changeRank(job, rank, nowMs, change, failure);
+  if (changed === job) return job;
+  const isUsual = job.attempt?.number === 1 && job.spec.nodes === 1;
+  const bytes = (exit.log?.length ?? 0) + (isUsual ? 0 : PLACEMENT_BYTES);
+  const exited = bytes === 0 ? changed : { ...changed, attemptBytes: (job.attemptBytes ?? 0) + bytes };
   const isToAvoid = exit.hasNoCheckpoints && failure?.code === "exit_code" && !job.attempt?.verdict;
-  if (exited === job || !(isToAvoid || job.failedOn)) return exited;
+  if (!(isToAvoid || job.failedOn)) return exited;
   const others = job.failedOn?.filter((id) => id !== rank.workerId) ?? [];
   return { ...exited, failedOn: isToAvoid ? [...others, rank.workerId].slice(-FAILED_WORKERS_MAX) : others };
 }

@@ -34,6 +34,8 @@ export interface Job {
   readonly isInSetsLine?: true;
   /** The latest attempt. */
   readonly attempt: Attempt | null;
+  /** About what its attempts have added to the database, where that is more than the usual. */
+  readonly attemptBytes?: number;
   /** For a retried job, the numbers of the last attempts whose log and outputs had expired by then. */
   readonly expiredAttempts?: { log: number; outputs: number };
   /** Oldest first, and capped. */
