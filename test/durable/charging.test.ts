@@ -98,3 +98,21 @@ test("a batch whose later parts pass the rate limit is slowed, and stored whole"
   });
   expect(body.results.filter(({ id }) => id)).toHaveLength(24);
 });
+
+test("a worker that reports one missing path after another is stored once, and in time for hibernation", () => {
+  const { lab } = labWith({ maxRowsWrittenPerDay: 100_000 });
+  lab.addWorker("one");
+  const { id, connectionId, condition } = lab.scheduler.engine.step(
+    ({ scheduling }) => scheduling.findWorker("one").record,
+  );
+  const lacks = Array.from({ length: 100 }, (_, index) => `path:/data/${index}`);
+  const rowsBefore = lab.call("getStats").rowsWrittenToday;
+  for (let count = 1; count <= lacks.length; count++) {
+    const report = { type: "condition", seq: 1000 + count, condition: { ...condition, lacks: lacks.slice(0, count) } };
+    lab.scheduler.engine.receive({ id: connectionId, workerId: id }, [report]);
+  }
+  lab.pass(9);
+  lab.scheduler.hibernate();
+  expect(lab.call("getStats").rowsWrittenToday - rowsBefore).toBeLessThan(5);
+  expect(lab.job(lab.submit({ requirePaths: ["/data/99"] })).reason.message).toContain("/data/99");
+});

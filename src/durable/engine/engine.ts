@@ -155,6 +155,7 @@ function finishStep(cluster: Cluster): void {
   stores.queues.flush();
   stores.dependencies.flush();
   scheduling.flush();
+  cluster.workerWriter.flush(step.nowMs);
   const changedSets = stores.jobSets.flush();
   notifyWatchers(cluster, changedSets);
   for (const { set } of changedSets) notices.jobSetChanged(set);

@@ -48,8 +48,8 @@ export function nextDeadlineMs({
 }
 
 /** What is due only in memory gets a timer, since setting the alarm is a billed write. */
-export function nextTimerMs({ stores, offers }: Parts<"stores" | "offers">): number {
-  return Math.min(offers.nextLapseMs, stores.meter.saveDueMs);
+export function nextTimerMs({ stores, offers, workerWriter }: Parts<"stores" | "offers" | "workerWriter">): number {
+  return Math.min(offers.nextLapseMs, stores.meter.saveDueMs, workerWriter.saveDueMs);
 }
 
 function hasJobOnConnectedWorker(fleet: Fleet): boolean {

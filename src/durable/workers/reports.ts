@@ -66,7 +66,7 @@ export function onPreparing(
 }
 
 function onCondition(
-  { offers, workerWriter }: Parts<"offers" | "workerWriter">,
+  { offers, workerWriter, step }: Parts<"offers" | "workerWriter" | "step">,
   worker: Worker,
   report: FrameOf<"condition" | "decline">,
 ): void {
@@ -75,7 +75,7 @@ function onCondition(
     if (offers.find(report.nonce)?.awaited.has(worker.record.id)) workerWriter.saveDeclining(worker, report.message);
     return;
   }
-  workerWriter.save({ ...worker.record, condition: report.condition, conditionSeq: report.seq });
+  workerWriter.saveCondition(worker, report.condition, report.seq, step.nowMs);
 }
 
 function onExit(

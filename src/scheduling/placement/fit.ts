@@ -67,13 +67,22 @@ function findMismatch(shape: Shape, { name, inventory, condition, features }: Wo
   if (memoryMiB > inventory.memoryMiB) return { code: "too_little_memory", largest: inventory.memoryMiB };
   const feature = shape.features.find((each) => !features?.includes(each));
   if (feature !== undefined) return { code: "old_agent", feature };
-  const need = shape.needs.find((each) => condition.lacks?.includes(each));
+  const need = shape.needs.find((each) => condition.lacks && setOf(condition.lacks).has(each));
   return need === undefined ? null : { code: "lacks", need };
 }
 
 function isChosen({ workerNames }: Shape, name: string): boolean {
   if (!workerNames) return true;
   return (workerNames.only.length === 0 || workerNames.only.includes(name)) && !workerNames.never.includes(name);
+}
+
+const lackSets = new WeakMap<string[], Set<string>>();
+
+/** A worker lists up to 1,000 lacks, and a pass may ask about as many lines. */
+function setOf(lacks: string[]): Set<string> {
+  const set = lackSets.get(lacks) ?? new Set(lacks);
+  lackSets.set(lacks, set);
+  return set;
 }
 
 function findCardMismatch(shape: Shape, cards: Card[]): Mismatch | null {
