@@ -52,7 +52,7 @@ export class JobWriter {
   /** Does nothing if the transition returned the same job. */
   save(step: Step, before: Job, next: Job): Job {
     if (next === before) return next;
-    const job = abridge(next);
+    const job = this.#parts.scheduling.liveJobs.get(next.id)?.spec === next.spec ? next : abridge(next);
     this.#store(before, job);
     this.#updateAllocation(step, before, job);
     const hasNewsForWorkers =

@@ -4,12 +4,15 @@ import type { Job } from "../model/job.ts";
 import { testedProgramOf } from "./quarantine.ts";
 
 export const WHOLE_SPEC_BYTES_MAX = 2000;
+const UTF8_BYTES_PER_UNIT_MAX = 3;
 /** A path, so no worker is blamed for failing to start it. */
 const UNTESTED_PROGRAM = "./";
 
 /** The job with only what decisions need of its spec. A job with a small spec is returned as it is. */
 export function abridge(job: Job): Job {
   if (job.wholeSpecBytes !== undefined) return job;
+  // Most specs are small enough whatever their characters, and need not be encoded.
+  if (JSON.stringify(job.spec).length * UTF8_BYTES_PER_UNIT_MAX <= WHOLE_SPEC_BYTES_MAX) return job;
   const wholeSpecBytes = jsonBytesOf(job.spec);
   if (wholeSpecBytes <= WHOLE_SPEC_BYTES_MAX) return job;
   const { env, labels, after, secrets, key, outputs, ...kept } = job.spec;
