@@ -143,7 +143,7 @@ export class JobWriter {
       const reason = job.reason ?? (isRevived ? null : (job.attempt?.verdict?.reason ?? null));
       stores.jobSets.recordChange(before, job, reason, step.nowMs);
     }
-    if (!before || !hasEnded(job.state)) return;
+    if (!before || !hasEnded(job.state) || !stores.dependencies.hasChildren(job.id)) return;
     const [child] = stores.dependencies.firstChildrenOf(job.id, 1);
     if (child)
       chores.add({

@@ -49,6 +49,10 @@ export class DependencyStore {
     this.add([...unfinished.difference(stored)], childId);
   }
 
+  hasChildren(parentId: number): boolean {
+    return this.#sql.all("SELECT 1 FROM dependencies WHERE parent_id = ? LIMIT 1", parentId).length > 0;
+  }
+
   /** In order of id. A child keeps its rows when it is cancelled or archived, and is then not waiting. */
   firstChildrenOf(parentId: number, limit: number): { id: number; owner: string | null; isWaiting: 0 | 1 }[] {
     return this.#sql.all(
