@@ -73,6 +73,9 @@ test("so does each job of a sweep, events included, though none shares a step wi
 test("no route, pass, wake or alarm reads more rows as history and the queue grow", async (context) => {
   const lab = await startLab(context);
   const worker = await lab.addProtocolWorker("one", { mode: "finish" });
+  // On a busy machine this test outlasts the silence after which a worker counts as gone.
+  const pinging = setInterval(() => worker.ping(), 5000);
+  context.onTestFinished(() => clearInterval(pinging));
   const drained = () => expect.poll(async () => (await lab.call("getStats")).queueDepth.batch).toBe(0);
   const grow = async (count) => {
     await lab.submitMany(count, (n) => ({ command: "true", jobSet: n % 2 ? "old" : undefined }));
