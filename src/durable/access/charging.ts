@@ -10,6 +10,8 @@ const UNMEASURED: EndpointName[] = [
   ...(["createSignInCode", "createBrowserTicket", "submitJob", "submitJobs", "retryJob", "cancelJob"] as const),
   ...(["retryJobSet", "cancelJobSet"] as const),
 ];
+/** A socket opens with a GET, and these add to a job's history. */
+const SOCKETS_THAT_WRITE: EndpointName[] = ["enterJob", "forwardJob"];
 
 export function runCharged<Output>(
   cluster: Parts<"host" | "stores" | "rateLimiter" | "readingMeter" | "step">,
@@ -19,7 +21,7 @@ export function runCharged<Output>(
 ): Output {
   const { host, stores, rateLimiter, readingMeter, step } = cluster;
   const { route, roles }: Endpoint = endpoints[name];
-  const isPersons = roles.includes("user") && !route.startsWith("GET");
+  const isPersons = roles.includes("user") && (!route.startsWith("GET") || SOCKETS_THAT_WRITE.includes(name));
   const isMeasured = isPersons && !UNMEASURED.includes(name);
   if (isMeasured) requireRowsForChange(cluster, actor);
   const rowsBefore = host.rowsWritten();
