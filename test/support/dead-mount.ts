@@ -6,11 +6,13 @@ import { eventually } from "./scratch.ts";
 export const CAN_MOUNT = process.getuid() === 0 && fs.existsSync("/dev/fuse");
 
 /** An agent in a mount namespace of its own, so that the machine's own mounts are left alone. */
-export async function addAgentWithMounts(lab, args = ["--gpus", "none"], moreEnv = {}) {
+export async function addAgentWithMounts(lab, args = [], { gpus = ["--gpus", "none"], variables } = {}) {
   const flags = ["--name", "cpu", "--state", lab.path("agent"), "--cpus", "8", "--min-free-disk", "0"];
   // By name, because Node looks names up in its thread pool.
-  const env = { TMPDIR: lab.dir, LABQ_URL: `http://localhost:${lab.port}`, ...moreEnv };
-  const agent = lab.start("unshare", ["--mount", process.execPath, LABQ_BIN, "agent", ...flags, ...args], { env });
+  const env = { TMPDIR: lab.dir, LABQ_URL: `http://localhost:${lab.port}`, ...variables };
+  const agent = lab.start("unshare", ["--mount", process.execPath, LABQ_BIN, "agent", ...flags, ...gpus, ...args], {
+    env,
+  });
   await eventually(
     () => agent.stderr,
     () => agent.stderr.includes("is connected"),

@@ -87,11 +87,16 @@ describe.skipIf(!CAN_MOUNT).concurrent("a worker with a dead mount (so these nee
     const lab = await startLab(context);
     const card = { model: "NVIDIA A100", totalMiB: 40960, reservedMiB: 200 };
     const smi = fakeNvidiaSmi(lab, [card]);
-    const PATH = `${lab.path("nfs")}:${smi.agentOptions.env.PATH}`;
-    const { hang, hangEnvironmentOf } = await addAgentWithMounts(lab, ["--no-cgroup"], { PATH });
+    // The stand-in for nvidia-smi runs `cat`.
+    fs.symlinkSync("/bin/cat", lab.path("bin/cat"));
+    const PATH = `${lab.path("bin")}:${lab.path("nfs")}:${process.env.PATH}`;
+    const { hang, hangEnvironmentOf } = await addAgentWithMounts(lab, ["--no-cgroup"], {
+      gpus: [],
+      variables: { PATH },
+    });
     const stranger = lab.start("sleep", ["999"]);
-    const escape = `(setsid sh -c 'echo $$ > ${lab.path("escaped")}; exec sleep 999' &); exec sleep 999`;
-    const job = await lab.submit({ command: escape, vramGb: 1, env: { PATH: "/usr/bin:/bin" } });
+    const command = `(setsid sh -c 'echo $$ > ${lab.path("escaped")}; exec sleep 999' &); exec sleep 999`;
+    const job = await lab.submit({ command, vramGb: 1, env: { PATH: "/usr/bin:/bin" } });
     const escaped = await eventually("the job", () => lab.lines("escaped")[0]);
     hang("nfs");
     hangEnvironmentOf(stranger.pid);
