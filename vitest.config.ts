@@ -4,7 +4,7 @@ import { defineConfig } from "vitest/config";
 const shellAsText = {
   name: "shell-as-text",
   load: (id: string) =>
-    /\.(sh|awk)$/.test(id) ? `export default ${JSON.stringify(fs.readFileSync(id, "utf8"))}` : null,
+    /\.(sh|awk|py)$/.test(id) ? `export default ${JSON.stringify(fs.readFileSync(id, "utf8"))}` : null,
 };
 
 export default defineConfig({

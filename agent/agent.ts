@@ -25,6 +25,7 @@ import { Needs } from "./machine/needs.ts";
 import { requireSharedDir, sharedDirComplaint } from "./machine/shared-dir.ts";
 import { type Identity, StateDir } from "./machine/state-dir.ts";
 import { Cache } from "./prepare/cache.ts";
+import { Builds } from "./prepare/deps/builds.ts";
 
 const CONDITION_INTERVAL_MS = 5000;
 
@@ -75,6 +76,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const client = createClient(options.url ?? identity.url, identity.credential);
   const disk = new DiskGauge(state.path, options.minFreeDiskMiB);
   const cache = new Cache(state.code, () => disk.complaint() !== null);
+  const builds = new Builds(state, () => disk.complaint() !== null);
   const needs = new Needs(await commonUser(options.runAs), () => session.reportCondition());
   let shuttingDown: string | undefined;
   const ready = Promise.withResolvers<void>();
@@ -127,6 +129,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     {
       client,
       cache,
+      builds,
       disk,
       session,
       gpus,
@@ -138,10 +141,12 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   // In this order, so that the first sample already knows which processes are our jobs'.
   runner.recover();
   await gpus.start();
+  void builds.evict();
   const link = new Link(client, session, note);
   const watch = setInterval(() => {
     if (disk.complaint() !== null) {
       cache.evict();
+      void builds.evict();
       runner.freeRoom();
     }
     session.reportCondition();

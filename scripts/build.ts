@@ -12,7 +12,7 @@ export const LABQ_BIN = path.join(ROOT, "bin", "labq.js");
 const textImports: Plugin = {
   name: "text",
   setup: (build) =>
-    build.onLoad({ filter: /\.(sh|awk)$/ }, ({ path }) => ({ contents: fs.readFileSync(path), loader: "text" })),
+    build.onLoad({ filter: /\.(sh|awk|py)$/ }, ({ path }) => ({ contents: fs.readFileSync(path), loader: "text" })),
 };
 
 const COMMON = { absWorkingDir: ROOT, bundle: true, format: "esm", logLevel: "warning" } as const;

@@ -48,7 +48,8 @@ export class Janitor {
   }
 
   tidyAfter({ workDir, checkpointDir, order }: Entry, hasSucceeded: boolean): void {
-    if (order.image !== undefined) removeTree(scratchDirOf(this.#state, order.ref)).catch(() => {});
+    if ((order.image ?? order.spec?.deps) !== undefined)
+      removeTree(scratchDirOf(this.#state, order.ref)).catch(() => {});
     let hasLeftovers = order.workdir === undefined && !discardIfEmpty(workDir);
     // A retry may make the checkpoint folder again at once, so only after a success can it go in the background.
     const dropIfEmpty = hasSucceeded && order.gang === null ? discardIfEmpty : removeIfEmpty;

@@ -9,6 +9,7 @@ import type { DiskGauge } from "../machine/disk.ts";
 import { PortFinder } from "../machine/ports.ts";
 import type { Identity, StateDir } from "../machine/state-dir.ts";
 import type { Cache } from "../prepare/cache.ts";
+import type { Builds } from "../prepare/deps/builds.ts";
 import { chooseTmpDir, isEmptyOrShared } from "../prepare/folders.ts";
 import { readPort } from "../prepare/launch-context.ts";
 import { type PrepareOptions, Preparer } from "../prepare/preparer.ts";
@@ -47,7 +48,7 @@ export class Runner {
     state: StateDir,
     identity: Identity,
     options: RunnerOptions,
-    services: Omit<Services, "hasNoLocalCheckpoints" | "sshDirOf"> & { cache: Cache; disk: DiskGauge },
+    services: Omit<Services, "hasNoLocalCheckpoints" | "sshDirOf"> & { cache: Cache; builds: Builds; disk: DiskGauge },
   ) {
     this.#state = state;
     this.#identity = identity;

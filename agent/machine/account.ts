@@ -10,7 +10,7 @@ import type { Order } from "../../src/protocol/frames.ts";
 import type { StateDir } from "./state-dir.ts";
 import { WorkerFault } from "./worker-fault.ts";
 
-const AS_OWNER = "owner";
+export const AS_OWNER = "owner";
 const SETPRIV = ["/usr/bin/setpriv", "/bin/setpriv"].find((file) => fs.existsSync(file));
 
 export interface Account {

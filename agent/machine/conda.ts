@@ -6,7 +6,7 @@ import { findTool } from "../process/programs.ts";
 import type { CommonUser } from "./account.ts";
 
 const REGISTER_BYTES_MAX = 1024 * 1024;
-const USUAL_ROOTS = [
+export const USUAL_ROOTS = [
   "miniforge3",
   "miniconda3",
   "anaconda3",

@@ -1,4 +1,5 @@
 import { crc32 } from "node:zlib";
+import { isDepsTool } from "../../src/protocol/deps.ts";
 import { LACKS_MAX } from "../../src/protocol/limits.ts";
 import { splitNeed } from "../../src/protocol/worker.ts";
 import type { Lack } from "../connection/session-host.ts";
@@ -6,6 +7,7 @@ import { exists } from "../paths/lookup.ts";
 import type { CommonUser } from "./account.ts";
 import { findCondaEnvironment } from "./conda.ts";
 import { findRuntime } from "./container-runtime.ts";
+import { findDepsTool } from "./deps-tools.ts";
 
 const RECHECK_MS = 5000;
 /** A check that takes longer, as on a hung mount, counts as a lack. An offer lasts longer than this. */
@@ -85,6 +87,7 @@ async function isPresent(need: string, user: CommonUser): Promise<boolean> {
   const [kind, which] = splitNeed(need);
   if (kind === "conda") return (await findCondaEnvironment(which, user)) !== undefined;
   if (kind === "runtime") return (await findRuntime(which === "apptainer", user.account)) !== undefined;
+  if (kind === "tool") return isDepsTool(which) && (await findDepsTool(which, user)) !== undefined;
   if (kind !== "path" && kind !== "folder") return false;
   return exists(which, user.account, kind === "folder" ? kind : undefined);
 }

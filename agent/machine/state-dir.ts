@@ -27,6 +27,7 @@ export class StateDir {
   readonly work: string;
   readonly checkpoints: string;
   readonly code: string;
+  readonly environments: string;
 
   constructor(dir: string) {
     // Jobs that run as other users pass through the parents.
@@ -37,6 +38,7 @@ export class StateDir {
     this.work = path.join(this.path, "work");
     this.checkpoints = path.join(this.path, "checkpoints");
     this.code = path.join(this.path, "code");
+    this.environments = path.join(this.path, "environments");
   }
 
   /** Takes the folder for this process, or says why it cannot be had. `name` is needed only the first time. */
@@ -48,9 +50,11 @@ export class StateDir {
     fs.rmSync(path.join(this.path, "spare", "lock"), { force: true });
     lockFolder(this.path);
     for (const dir of [this.attempts, this.code]) fs.mkdirSync(dir, { recursive: true, mode: 0o700 });
-    // A job that runs as another user passes through these two, and cannot list them.
-    for (const dir of [this.work, this.checkpoints]) fs.mkdirSync(dir, { recursive: true });
-    for (const dir of [this.work, this.checkpoints]) fs.chmodSync(dir, 0o711);
+    // A job that runs as another user passes through these, and cannot list them.
+    for (const dir of [this.work, this.checkpoints, this.environments]) {
+      fs.mkdirSync(dir, { recursive: true });
+      fs.chmodSync(dir, 0o711);
+    }
     // The name is fixed only once the agent has joined, so that one which the scheduler refused can be changed.
     if (known && (known.credential !== undefined || (name ?? known.name) === known.name)) return known;
     return this.save({ format: FORMAT, name: name ?? defaultName, journalId: randomBytes(12).toString("hex"), home });

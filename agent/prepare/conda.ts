@@ -19,6 +19,8 @@ export interface Activation extends Pick<ToolRun, "account" | "signal"> {
   inherited: Variables;
   /** All of the job's variables so far. */
   env: Variables;
+  /** Shell text to run after the environment's own scripts. */
+  script?: string;
 }
 
 /** Resolves with the job's whole environment after activation. */
@@ -47,6 +49,7 @@ export async function activate(activation: Activation): Promise<Variables> {
     labq_path=\${labq_path/"$labq_old"/:}
     export ${assignments(activated)} PATH=${quote(path.join(prefix, "bin"))}\${labq_path%:}
     for labq_script in ${quote(prefix)}/etc/conda/activate.d/*.sh; do labq_source "$labq_script"; done
+    ${activation.script ?? ""}
   }
   labq_source() { [ ! -f "$1" ] || { labq_file=$1; set --; . "$labq_file"; }; }
   labq_activate </dev/null >&2; exec /usr/bin/env -0`;

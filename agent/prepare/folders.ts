@@ -26,7 +26,7 @@ export function makeTmpDir(dir: string, account: Account | undefined): void {
   if (account) fs.lchownSync(dir, account.uid, account.gid);
 }
 
-/** Holds a container's /tmp under Apptainer. */
+/** Holds a container's /tmp under Apptainer, or the job's own layer over its `deps`. */
 export function scratchDirOf(state: StateDir, ref: AttemptRef): string {
   return path.join(state.work, `${keyOf(ref)}.tmp`);
 }

@@ -13,6 +13,7 @@ import type { Launch } from "../process/job-script.ts";
 import { requireProgram } from "../process/programs.ts";
 import type { Cache } from "./cache.ts";
 import { withAssigned } from "./conda.ts";
+import type { Builds } from "./deps/builds.ts";
 import { assignedVariables, defaultVariables, inheritedBy, type Setting, type Variables } from "./environment.ts";
 import { scratchDirOf } from "./folders.ts";
 import { commandOf, launchIn } from "./launch.ts";
@@ -35,6 +36,7 @@ export interface PrepareOptions {
 interface Services {
   client: Client;
   cache: Cache;
+  builds: Builds;
   gpus: GpuMonitor;
   session: Pick<Session, "isConnected">;
   welcomed: Promise<void>;
@@ -56,12 +58,12 @@ export class Preparer {
   }
 
   async prepare(entry: Entry, attemptDir: string, waiter: Waiter): Promise<Launch> {
-    const { client, cache, session, welcomed } = this.#services;
+    const { client, cache, builds, session, welcomed } = this.#services;
     // An attempt that an earlier agent left unstarted may have been cancelled since.
     await unlessAborted(welcomed, waiter.signal);
     const spec = specOf(entry.order);
     const stages = stagesFor({
-      ...{ entry, attemptDir, spec, client, cache },
+      ...{ entry, attemptDir, spec, client, cache, builds },
       state: this.#state,
       pulls: this.#pulls,
       runAs: this.#options.runAs,

@@ -6,7 +6,7 @@ import type { Client } from "../../src/client/client.ts";
 import { type JobSpec, needsApptainer } from "../../src/protocol/job-spec.ts";
 import type { Entry } from "../attempts/entry.ts";
 import { saveSecrets } from "../logs/masker.ts";
-import { type Account, accountFor } from "../machine/account.ts";
+import { type Account, AS_OWNER, accountFor } from "../machine/account.ts";
 import { findCondaEnvironment } from "../machine/conda.ts";
 import { findRuntime, hasCdiDevices, type Runtime } from "../machine/container-runtime.ts";
 import { hasNcclConfig } from "../machine/interfaces.ts";
@@ -15,20 +15,21 @@ import { noteLeftovers } from "../outputs/leftovers.ts";
 import type { Cache } from "./cache.ts";
 import { downloadCode } from "./code.ts";
 import { activate } from "./conda.ts";
+import type { Builds } from "./deps/builds.ts";
 import type { Variables } from "./environment.ts";
 import { makeCheckpointFolder, makeOwnFolder, makeTmpDir, scratchDirOf, unpackInto } from "./folders.ts";
 import { pullImage } from "./image.ts";
 import type { Stage } from "./preparation.ts";
-import type { SingleFlight } from "./single-flight.ts";
+import type { SingleFlight, Waiter } from "./single-flight.ts";
 
-/** Docker prints nothing while it fetches one large layer. */
-const IMAGE_STALL_MS = 60 * 60_000;
+/** Docker prints nothing while it fetches one large layer, nor uv while it compiles a package. */
+const TOOL_STALL_MS = 60 * 60_000;
 
 /** What the stages have found so far. It is journalled, so it is plain data. */
 export interface Prepared {
   account: Account;
   secrets: Variables;
-  /** The job's whole environment once conda has been activated. */
+  /** The job's whole environment once conda or its `deps` have been activated. */
   activated: Variables;
   hasNcclConfig: boolean;
   runtime: Runtime;
@@ -43,6 +44,7 @@ export interface StageInputs {
   state: StateDir;
   client: Client;
   cache: Cache;
+  builds: Builds;
   pulls: SingleFlight;
   runAs: string | undefined;
   /** The agent's own variables, as the job's user inherits them. */
@@ -59,6 +61,7 @@ const STAGES: ((inputs: StageInputs) => Stage<Prepared> | undefined)[] = [
   folders,
   network,
   conda,
+  deps,
   image,
 ];
 
@@ -76,21 +79,28 @@ function account({ entry, runAs }: StageInputs): Stage<Prepared> | undefined {
   };
 }
 
-function code({ entry, attemptDir, spec, client, cache }: StageInputs): Stage<Prepared> | undefined {
+function code(inputs: StageInputs): Stage<Prepared> | undefined {
+  const { entry, attemptDir, spec } = inputs;
   const { code: sha256, outputs } = spec;
   if (sha256 === undefined) return undefined;
   return {
     name: "code",
     message: "downloading the code",
     async run({ account }, waiter) {
-      using archive = await cache.pin(sha256, waiter, (destination, leader) =>
-        downloadCode(client, { ref: entry.order.ref, sha256 }, destination, leader),
-      );
-      waiter.progress("unpacking the code");
-      await unpackInto(entry.workDir, archive.file, account, waiter.signal);
+      await codeUnpacker(inputs, sha256, account)(entry.workDir, waiter);
       if (outputs) await noteLeftovers(attemptDir, entry.workDir, outputs);
       return {};
     },
+  };
+}
+
+function codeUnpacker({ entry, client, cache }: StageInputs, sha256: string, account: Account | undefined) {
+  return async (dir: string, waiter: Waiter): Promise<void> => {
+    using archive = await cache.pin(sha256, waiter, (destination, leader) =>
+      downloadCode(client, { ref: entry.order.ref, sha256 }, destination, leader),
+    );
+    waiter.progress("unpacking the code");
+    await unpackInto(dir, archive.file, account, waiter.signal);
   };
 }
 
@@ -150,13 +160,39 @@ function conda({ entry, spec, inherited, hostEnv }: StageInputs): Stage<Prepared
   };
 }
 
+function deps(inputs: StageInputs): Stage<Prepared> | undefined {
+  const { entry, attemptDir, spec, state, builds, runAs, inherited, hostEnv } = inputs;
+  const file = spec.deps;
+  if (file === undefined) return undefined;
+  return {
+    name: "deps",
+    message: `preparing the environment from ${file}`,
+    stallMs: TOOL_STALL_MS,
+    async run(prepared, waiter) {
+      const { account, secrets = {} } = prepared;
+      const request = {
+        ...{ file, attemptDir, account, secrets },
+        workDir: entry.workDir,
+        layerDir: scratchDirOf(state, entry.order.ref),
+        owner: runAs === AS_OWNER ? entry.order.owner : undefined,
+        inherited: inherited(account),
+        env: hostEnv(prepared),
+        given: spec.env ?? {},
+        unpackCode: spec.code === undefined ? undefined : codeUnpacker(inputs, spec.code, account),
+      };
+      const { provideDeps } = await import("./deps/deps.ts");
+      return { activated: await provideDeps(builds, request, waiter) };
+    },
+  };
+}
+
 function image({ entry, spec, state, pulls, inherited }: StageInputs): Stage<Prepared> | undefined {
   const name = spec.image;
   if (name === undefined) return undefined;
   return {
     name: "image",
     message: `pulling ${name}`,
-    stallMs: IMAGE_STALL_MS,
+    stallMs: TOOL_STALL_MS,
     async run({ account }, waiter) {
       const runtime = await unlessAborted(findRuntime(needsApptainer(name), account), waiter.signal);
       if (!runtime) throw new Error(`it has no container runtime that ${account?.name ?? "the agent"} can use`);

@@ -16,7 +16,9 @@ export class ToolFailure extends Error {
   readonly output: string;
 
   constructor(what: string, output: string) {
-    super(`${what} failed: ${lastLineOf(output) || "it printed nothing"}`);
+    // Package managers follow an error with advice, or with the address for bug reports.
+    const complaint = output.match(/^\W*(error|critical|cause:|\w+Error:).*/gim)?.at(-1);
+    super(`${what} failed: ${lastLineOf(complaint ?? output) || "it printed nothing"}`);
     this.output = output;
   }
 }
@@ -28,6 +30,8 @@ export interface ToolRun {
   env: Record<string, string>;
   signal: AbortSignal;
   input?: string;
+  /** Standard input then ends only when the tool exits or the agent dies. */
+  keepsInputOpen?: boolean;
   onLine?(line: string): void;
 }
 
@@ -39,12 +43,14 @@ export interface ToolResult {
 }
 
 /** Runs the tool as the job's user. An abort kills it with all that it started, and rejects only once it has exited. */
-export async function runTool({ argv, account, env, signal, input, onLine }: ToolRun): Promise<ToolResult> {
+export async function runTool(run: ToolRun): Promise<ToolResult> {
+  const { argv, account, env, signal, input = "", keepsInputOpen, onLine } = run;
   signal.throwIfAborted();
   // Node waits until its child has been executed, so the child is never a program that may be on a dead mount.
   const [file = "", ...args] = [...(account ? dropPrivilegesTo(account) : ["/usr/bin/env"]), ...argv];
   const child = spawn(file, args, { cwd: "/", env, detached: true });
-  child.stdin.on("error", () => {}).end(input);
+  child.stdin.on("error", () => {}).write(input);
+  if (!keepsInputOpen) child.stdin.end();
   const result = { isOk: false, stdout: "", output: "" };
   child.stdout.setEncoding("utf8").on("data", (text: string) => {
     if (result.stdout.length < STDOUT_CHARACTERS_MAX) result.stdout += text;

@@ -2,6 +2,8 @@ import { spawnSync } from "node:child_process";
 import os from "node:os";
 import { findSources } from "../../agent/devices/detect.ts";
 import { isRoot } from "../../agent/machine/account.ts";
+import { findDepsTool } from "../../agent/machine/deps-tools.ts";
+import { DEPS_TOOLS, type DepsTool, describeDepsTool } from "../../src/protocol/deps.ts";
 import { formatList, formatMemory, messageOf } from "../../src/protocol/format.ts";
 import { MIB } from "../../src/protocol/limits.ts";
 import { AGENT_DEFAULTS } from "./agent-options.ts";
@@ -15,7 +17,7 @@ export interface Check {
 }
 
 export async function checkMachine(stateDir: string): Promise<Check[]> {
-  return [await checkGpuTools(), checkDisk(stateDir), ...checkSharedMemory()];
+  return [await checkGpuTools(), await checkDepsTools(), checkDisk(stateDir), ...checkSharedMemory()];
 }
 
 async function checkGpuTools(): Promise<Check> {
@@ -51,6 +53,19 @@ async function checkGpuTools(): Promise<Check> {
     state: "failed",
     finding: faults,
     remedy: "after a driver upgrade or a lost card, reboot; the agent takes GPU jobs again by itself",
+  };
+}
+
+async function checkDepsTools(): Promise<Check> {
+  const tools = Object.keys(DEPS_TOOLS) as DepsTool[];
+  const found = await Promise.all(tools.map((tool) => findDepsTool(tool, { home: os.homedir() })));
+  const files = found.filter(Boolean).join(", ");
+  const missing = tools.filter((_, index) => !found[index]).map(describeDepsTool);
+  return {
+    name: "--deps tools",
+    state: files ? "ok" : "skipped",
+    finding: files || "none found",
+    ...(missing.length > 0 && { remedy: `an agent here takes no jobs that need ${missing.join(", or ")}` }),
   };
 }
 

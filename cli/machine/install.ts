@@ -13,7 +13,7 @@ import { environmentFile, launchdPlist, type Service, systemdJobsUnit, systemdUn
 
 /** What the agent and its jobs need of this shell, since a service starts with nothing. Never the token. */
 const CARRIED_VARIABLES =
-  /^(PATH|LANG|(HTTPS?|NO|ALL)_PROXY|NODE_EXTRA_CA_CERTS|CF_ACCESS_CLIENT_(ID|SECRET)|(CUDA|ROCR|HIP)_VISIBLE_DEVICES|CONDA_(EXE|ENVS_(PATH|DIRS))|MAMBA_ROOT_PREFIX)$/i;
+  /^(PATH|LANG|(HTTPS?|NO|ALL)_PROXY|NODE_EXTRA_CA_CERTS|CF_ACCESS_CLIENT_(ID|SECRET)|(CUDA|ROCR|HIP)_VISIBLE_DEVICES|CONDA_(EXE|ENVS_(PATH|DIRS))|MAMBA_(EXE|ROOT_PREFIX))$/i;
 /** A proxy's URL can hold a password. */
 const SECRET_VARIABLES = /^CF_ACCESS_|_PROXY$/i;
 

@@ -1,7 +1,11 @@
 import { createHash } from "node:crypto";
+import fs from "node:fs";
+import path from "node:path";
 import { type Client, pathOf } from "../../src/client/client.ts";
 import { hasStatus } from "../../src/client/errors.ts";
 import { packArchive } from "../../src/node/archive.ts";
+import { isInside } from "../../src/node/files.ts";
+import { SetupError } from "../../src/node/setup-error.ts";
 import { formatBytes, formatList, plural } from "../../src/protocol/format.ts";
 import type { JobSpec } from "../../src/protocol/job-spec.ts";
 import { say } from "../terminal/output.ts";
@@ -15,8 +19,10 @@ export async function uploadSnapshot(
   dir: string,
   included: string[],
   hasKey: boolean,
+  deps: Iterable<string> = [],
 ): Promise<Pick<JobSpec, "code" | "codeContents">> {
   const survey = surveyFolder(dir, included);
+  for (const file of deps) requireDepsFile(survey, file);
   const { members, leftOut, sizeBytes } = survey;
   const [archive, codeContents] = await Promise.all([
     packArchive(archiveMembersOf(survey)),
@@ -35,6 +41,16 @@ export async function uploadSnapshot(
       .with({ patienceMs: UPLOAD_PATIENCE_MS })
       .retrying(() => client.upload("PUT", pathOf("putSnapshot", { params }), archive));
   return { code: params.sha256, codeContents };
+}
+
+function requireDepsFile({ root, members }: Survey, file: string): void {
+  // The file may be behind a link to a folder.
+  if (members.some((member) => isInside(member.path, path.normalize(file)))) return;
+  throw new SetupError(
+    fs.existsSync(path.join(root, file))
+      ? `--deps: ${file} is left out of the code that is sent; add --include ${file}`
+      : `--deps: there is no ${file} in ${root}, the folder that is sent`,
+  );
 }
 
 /** The hash of an archive with no times or folders. 0.1.0 sent these bytes, so its jobs' keys can be repeated. */

@@ -14,6 +14,8 @@ import { readDefaults, readSpecFile } from "./spec-file.ts";
 import { type Axis, checkSweep, expand } from "./sweep.ts";
 
 const DEFAULTS_FILE = "labq.yaml";
+/** Stands for the hash of a snapshot while its spec is checked. */
+const CODE_TO_COME = "0".repeat(64);
 
 export interface SpecOptions extends Record<string, unknown> {
   file?: string;
@@ -71,7 +73,7 @@ export async function buildSpecs(
     const { code, workdir } = placeOf(layersOf(job), options);
     const layers = [
       ...layersOf(job),
-      { ...flags, fields: { code: undefined, ...(workdir === undefined && { workdir }) } },
+      { ...flags, fields: { code: code && CODE_TO_COME, ...(workdir === undefined && { workdir }) } },
     ];
     return (axes.length > 0 ? expand(layers, job, axes) : [combine(layers, job)]).map((spec) => ({ code, spec }));
   });
@@ -81,7 +83,8 @@ export async function buildSpecs(
     if (code === undefined || sha256.safeParse(code).success) snapshots.set(code, { code });
     else {
       const { uploadSnapshot } = await import("../snapshot/upload.ts");
-      snapshots.set(code, await uploadSnapshot(client, code, options.include ?? [], hasKey));
+      const deps = new Set(planned.flatMap((each) => (each.code === code && each.spec.deps) || []));
+      snapshots.set(code, await uploadSnapshot(client, code, options.include ?? [], hasKey, deps));
     }
   }
   return planned.map(({ spec, code }) => ({ ...spec, ...snapshots.get(code) }));

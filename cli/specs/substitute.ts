@@ -6,7 +6,7 @@ import { IN_FISH, type Limit, namesIn, PLACEHOLDER, referInScript, SHELLS } from
 import { describeTypos, wordsOfScript } from "./typos.ts";
 
 const FILLED_FIELDS = [
-  ...["name", "labels", "env", "secrets", "workdir", "requirePaths", "outputs", "conda", "image"],
+  ...["name", "labels", "env", "secrets", "workdir", "requirePaths", "outputs", "deps", "conda", "image"],
   ...["workerLabels", "gpuModels", "slotPool"],
 ];
 

@@ -44,7 +44,7 @@ class Client:
         `code` is a folder to send and run in, without the files that Git ignores. `include` sends some anyway.
         """
         spec = build_spec(command, options)
-        spec |= self._send_code(spec, spec.pop("include", []))
+        spec |= self._send_code(spec, spec.pop("include", []), [spec])
         return Job(self._connection, self._connection.call(routes.SUBMIT_JOB, with_key(spec)))
 
     def sweep(self, command: Command, grid: Grid, **options: Unpack[JobOptions]) -> JobSet:
@@ -57,7 +57,7 @@ class Client:
         spec = {"jobSet": name_job_set(options.get("key")), **build_spec(command, options)}
         include = spec.pop("include", [])
         jobs = expand(spec, points)
-        snapshot = self._send_code(spec, include)
+        snapshot = self._send_code(spec, include, jobs)
         results: list[Json] = []
         try:
             for batch in batches_of(with_key(job | snapshot) for job in jobs):
@@ -103,13 +103,14 @@ class Client:
     def __repr__(self) -> str:
         return f"<labq.Client {self.url}>"
 
-    def _send_code(self, spec: Json, include: list[str]) -> Json:
+    def _send_code(self, spec: Json, include: list[str], jobs: list[Json]) -> Json:
         """Returns the spec's fields that name the snapshot, if there is one."""
         warn_about_defaults(spec.get("code"))
         if "code" in spec and "workdir" in spec:
             raise LabqError("give code, a folder to send, or workdir, a folder on the worker, but not both")
         if "code" in spec:
-            return send_snapshot(self._connection, spec["code"], include, has_key="key" in spec)
+            deps = {str(job["deps"]) for job in jobs if "deps" in job}
+            return send_snapshot(self._connection, spec["code"], include, has_key="key" in spec, deps=deps)
         if include:
             raise LabqError("include has no meaning without code, the folder to send")
         return {}

@@ -38,6 +38,7 @@ class JobOptions(TypedDict, total=False):
     require_paths: StrPath | Iterable[StrPath] | None
     code: StrPath | None
     workdir: StrPath | None
+    deps: StrPath | None
     conda: StrPath | None
     image: StrPath | None
     outputs: StrPath | Iterable[StrPath] | None
@@ -89,6 +90,7 @@ FLAGS = {
     "--require-path": ("require_paths", "paths"),
     "--code": ("code", "path"),
     "--workdir": ("workdir", "path"),
+    "--deps": ("deps", "path"),
     "--conda": ("conda", "path"),
     "--image": ("image", "path"),
     "--output": ("outputs", "paths"),

@@ -19,6 +19,17 @@ def test_a_folder_goes_out_and_results_come_back(client, tmp_path):
     assert (job.state, job.exit_code, job.reason, job.logs()) == ("succeeded", 0, None, "trained\n")
 
 
+def test_deps_must_be_among_the_files_that_are_sent(client, tmp_path):
+    write_files(tmp_path, {".labqignore": "uv.lock", "uv.lock": "", "a.txt": ""})
+    with pytest.raises(labq.LabqError, match="is left out of the code"):
+        client.submit("true", code=tmp_path, deps="uv.lock")
+    with pytest.raises(labq.LabqError, match=r"b\.txt must be the relative path of a file"):
+        client.sweep("true", {"name": ["a", "b"]}, code=tmp_path, deps="{name}.txt")
+    job = client.submit("true", code=tmp_path, deps=Path("a.txt"), held=True)
+    assert job.raw["spec"]["deps"] == "a.txt"
+    job.cancel()
+
+
 def test_a_failed_job_is_returned_and_can_be_retried(client):
     job = client.submit("echo attempt $LABQ_ATTEMPT; [ $LABQ_ATTEMPT = 2 ] || exit 3").wait(60)
     assert (job.state, job.exit_code) == ("failed", 3)

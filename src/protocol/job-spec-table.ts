@@ -1,6 +1,7 @@
 // Every field of a job spec, one row each. The schema, the CLI's flags, spec files and Python's options derive from this table.
 // After a change, `npm test -- test/cli/python-fields --update` rewrites python/labq/_fields.py.
 import * as z from "zod";
+import { DEPS_FILES, kindOfDeps } from "./deps.ts";
 import {
   absolutePath,
   backend,
@@ -312,8 +313,29 @@ const TABLE = {
       place: ["where", 10],
     },
   },
+  deps: {
+    schema: pathText
+      .refine((file) => !/^\/|(^|\/)\.\.(\/|$)/.test(file), "must be a path inside the job's folder, such as uv.lock")
+      .refine(kindOfDeps, `must name ${DEPS_FILES}`)
+      .optional()
+      .describe("A file in the job's folder, from which each worker builds the environment"),
+    kind: "path",
+    actedOnBy: "agent",
+    flag: {
+      usage: "--deps <file>",
+      help: "build the environment from uv.lock, pyproject.toml, requirements.txt, environment.yml or pixi.lock",
+      place: ["where", 15],
+    },
+  },
   conda: {
-    schema: pathText.min(1).optional().describe("An environment on the worker, by name or path"),
+    schema: pathText
+      .min(1)
+      .refine(
+        (which) => !/\.(ya?ml|txt|lock|toml)$/.test(which),
+        "names a file, and not an environment that the workers have; to build one from a file, use --deps",
+      )
+      .optional()
+      .describe("An environment on the worker, by name or path"),
     kind: "path",
     actedOnBy: "agent",
     flag: { usage: "--conda <env>", help: "an environment on the worker, by name or path", place: ["where", 20] },

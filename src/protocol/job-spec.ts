@@ -16,6 +16,10 @@ export const jobSpec = closedObject(jobSpecFields)
       refuse("workdir", "cannot be given with code: a job runs in one folder");
     if (spec.conda !== undefined && spec.image !== undefined)
       refuse("conda", "cannot be given with image: a container brings its own programs");
+    if (spec.deps !== undefined && (spec.conda ?? spec.image) !== undefined)
+      refuse("deps", `cannot be given with ${spec.conda ? "conda" : "image"}: a job has one environment`);
+    if (spec.deps !== undefined && (spec.code ?? spec.workdir) === undefined)
+      refuse("deps", "names a file in the job's folder, so the job needs code or a workdir");
     if (spec.secrets?.some((secret) => Object.hasOwn(spec.env ?? {}, secret)))
       refuse("secrets", "names a variable that env gives too");
     if (spec.interactive && spec.type === "service")

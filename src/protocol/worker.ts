@@ -6,9 +6,9 @@ const mebibytes = z.number().min(0).max(1e9);
 const cardId = withinBytes(z.string().min(1), CARD_ID_BYTES_MAX);
 const explanation = z.string().max(500);
 
-/** A path, environment or runtime that a job needs and only the worker can look for, as KIND:WHICH. */
+/** A path, environment, runtime or tool that a job needs and only the worker can look for, as KIND:WHICH. */
 export const need = z.string().max(PATH_LENGTH_MAX + 16);
-export type NeedKind = "path" | "folder" | "conda" | "runtime";
+export type NeedKind = "path" | "folder" | "conda" | "runtime" | "tool";
 
 export function splitNeed(text: string): [kind: string, which: string] {
   return [text.slice(0, text.indexOf(":")), text.slice(text.indexOf(":") + 1)];

@@ -50,6 +50,7 @@ test("doctor passes a sound machine, and says how to mend a token, a GPU tool an
     clock: "ok",
     versions: "ok",
     "GPU tools": "ok",
+    "--deps tools": expect.stringMatching(/^(ok|skipped)/),
     disk: "ok",
   });
   smi.behave("echo 'Driver/library version mismatch'; exit 18");

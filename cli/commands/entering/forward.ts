@@ -145,7 +145,7 @@ async function untilFirstAttemptEnds(client: Client, id: number): Promise<never>
   const log = new TextDecoder().decode(await client.readLog({ params: { id }, query: { attempt: 1 } }));
   const lastWords = log.trim().split("\n").at(-1) || job.reason?.message;
   throw new SetupError(
-    `JupyterLab did not start: ${lastWords}. JupyterLab must be on the worker's PATH, or in --conda ENV or --image IMAGE`,
+    `JupyterLab did not start: ${lastWords}. JupyterLab must be on the worker's PATH, or in --deps FILE, --conda ENV or --image IMAGE`,
   );
 }
 

@@ -72,7 +72,13 @@ function factsOf(job: JobView): Cell[][] {
     ["Time limit", spec.timeLimitSeconds && formatDuration(spec.timeLimitSeconds)],
     [
       "Runs in",
-      [spec.workdir, spec.code && `snapshot ${spec.code.slice(0, 12)}`, spec.conda && `conda ${spec.conda}`, spec.image]
+      [
+        spec.workdir,
+        spec.code && `snapshot ${spec.code.slice(0, 12)}`,
+        spec.deps && `deps ${spec.deps}`,
+        spec.conda && `conda ${spec.conda}`,
+        spec.image,
+      ]
         .filter(Boolean)
         .join(", "),
     ],

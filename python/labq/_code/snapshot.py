@@ -21,11 +21,15 @@ NAMED_PER_REASON_MAX = 8
 UNREMARKABLE = ("Git's data", "cache")
 
 
-def send_snapshot(connection: Connection, folder: str, include: Iterable[str], has_key: bool) -> Json:
+def send_snapshot(
+    connection: Connection, folder: str, include: Iterable[str], has_key: bool, deps: Iterable[str] = ()
+) -> Json:
     """Returns the spec's fields that name the snapshot."""
     with tempfile.TemporaryFile() as archive:
         try:
             selection = Selection(folder, include)
+            for file in deps:
+                require_deps_file(selection, file)
             pack(selection, archive)
             contents = {"codeContents": hash_contents(selection)} if has_key else {}
         except OSError as error:
@@ -35,6 +39,15 @@ def send_snapshot(connection: Connection, folder: str, include: Iterable[str], h
         if not is_stored(connection, sha256):
             connection.upload(routes.PUT_SNAPSHOT, archive, sha256=sha256)
         return {"code": sha256, **contents}
+
+
+def require_deps_file(selection: Selection, file: str) -> None:
+    # The file may be behind a link to a folder.
+    if any(f"{os.path.normpath(file)}/".startswith(f"{entry.path}/") for entry in selection.entries):
+        return
+    if not os.path.isabs(file) and (selection.root / file).exists():
+        raise LabqError(f"deps: {file} is left out of the code that is sent; add it to include")
+    raise LabqError(f"deps: {file} must be the relative path of a file in {selection.root}, the folder that is sent")
 
 
 def hash_contents(selection: Selection) -> str:

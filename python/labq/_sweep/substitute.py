@@ -13,7 +13,7 @@ from .shell_script import IN_FISH, PLACEHOLDER, SHELLS, names_in, refer_in_scrip
 from .typos import describe_typos, words_of_script
 
 FILLED_FIELDS = {
-    *("name", "labels", "env", "secrets", "workdir", "requirePaths", "outputs", "conda", "image"),
+    *("name", "labels", "env", "secrets", "workdir", "requirePaths", "outputs", "deps", "conda", "image"),
     *("workerLabels", "gpuModels", "slotPool"),
 }
 

@@ -1,5 +1,6 @@
 // Turns the refusals of all workers into one reason.
 
+import { describeDepsTool, isDepsTool } from "../../protocol/deps.ts";
 import type { Reason } from "../../protocol/fields.ts";
 import { formatList, formatMemory, formatNumber, plural } from "../../protocol/format.ts";
 import { splitNeed } from "../../protocol/worker.ts";
@@ -174,6 +175,7 @@ function adviseUpgrade(answers: Answer<Refusal>[]): string {
 
 function describeNeed(need: string): string {
   const [kind, which] = splitNeed(need);
+  if (kind === "tool" && isDepsTool(which)) return `${describeDepsTool(which)} to build its environment`;
   if (kind === "runtime") return which === "any" ? "Docker, Podman or Apptainer" : "Apptainer";
   return `the ${kind === "conda" ? "conda environment" : kind} ${which}`;
 }

@@ -1,3 +1,4 @@
+import { kindOfDeps } from "../../protocol/deps.ts";
 import { featuresUsedBy } from "../../protocol/features.ts";
 import type { Backend, Labels } from "../../protocol/fields.ts";
 import { gpusOf, type JobSpec, needsApptainer } from "../../protocol/job-spec.ts";
@@ -17,7 +18,7 @@ export interface Shape {
   memoryMiB: number;
   labels: [string, string][];
   pool: string;
-  /** Paths, environments and runtimes, which only an agent can look for. */
+  /** Paths, environments, runtimes and tools, which only an agent can look for. */
   needs: string[];
   /** What its agent must be new enough to understand. */
   features: string[];
@@ -57,11 +58,12 @@ export function poolOf(spec: JobSpec): string {
   return spec.slotPool ?? spec.type;
 }
 
-function needsOf({ workdir, conda, image, requirePaths = [] }: JobSpec): string[] {
+function needsOf({ workdir, deps, conda, image, requirePaths = [] }: JobSpec): string[] {
   const need = (kind: NeedKind, which: string | undefined) => (which === undefined ? [] : [`${kind}:${which}`]);
 
   return [
     ...need("folder", workdir),
+    ...need("tool", deps && kindOfDeps(deps)?.tool),
     ...need("conda", conda),
     ...need("runtime", image && (needsApptainer(image) ? "apptainer" : "any")),
     ...[...requirePaths, ...(image?.startsWith("/") ? [image] : [])].sort().flatMap((path) => need("path", path)),

@@ -125,7 +125,7 @@ function Details({ job: { spec, owner, submittedAt, exitCode } }: { job: JobView
       .join(", "),
     Priority: `${spec.priority}, ${spec.tier}${spec.preemptible ? ", preemptible" : ""}`,
     "Time limit": spec.timeLimitSeconds && formatDuration(spec.timeLimitSeconds),
-    "Runs in": spec.image ?? spec.conda,
+    "Runs in": spec.image ?? spec.conda ?? spec.deps,
     Labels: pairs(spec.labels),
     Variables: pairs(spec.env),
     Submitted: formatTime(submittedAt),
