@@ -6,9 +6,9 @@ import type { LaunchContext } from "../prepare/launch-context.ts";
 const PATIENCE_MS = 10_000;
 
 /** Signals the group of the process that has the marker $1 and came from outside, so that its parent is 0. */
-const SCRIPT = `for file in $(grep -lF "LABQ_RUN=$1" /proc/[0-9]*/environ); do
-  dir=\${file%/*}
-  if grep -q '^PPid:.0$' "$dir/status"; then kill "-$2" "-\${dir##*/}" || kill "-$2" "\${dir##*/}"; fi
+const SCRIPT = `cd /proc; for pid in [0-9]*; do
+  grep -q '^PPid:.0$' "$pid/status" && tr '\\0' '\\n' <"$pid/environ" | grep -qxF "LABQ_RUN=$1" || continue
+  kill "-$2" "-$pid" || kill "-$2" "$pid"
 done`;
 
 /** `docker exec` passes no signal on, so a second one sends it from inside. Returns false where that cannot be done. */

@@ -23,6 +23,8 @@ export const SOCKET_MESSAGE_FRAMES_MAX = 1000;
 /** Agents need sockets of the same object, which has 32,768. Each watcher of a job or set is sent its own copy. */
 export const WATCHES_PER_TOKEN_MAX = 1000;
 export const SAME_WATCHES_PER_TOKEN_MAX = 100;
+/** Followed logs, forwarded connections and visits. Each takes two of the Relay's 32,768 sockets. */
+export const RELAYED_PER_TOKEN_MAX = 1000;
 
 /** Cloudflare stores no row over 2 MB. A worker's row holds its condition; a job's holds usage and card ids for each rank. */
 export const CONDITION_BYTES_MAX = 1_800_000;

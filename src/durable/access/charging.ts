@@ -10,7 +10,7 @@ const UNMEASURED: EndpointName[] = [
   ...(["createSignInCode", "createBrowserTicket", "submitJob", "submitJobs", "retryJob", "cancelJob"] as const),
   ...(["retryJobSet", "cancelJobSet"] as const),
 ];
-/** A socket opens with a GET, and these add to a job's history. */
+/** A socket opens with a GET, and these may add to a job's history. They check the budget only when they do. */
 const SOCKETS_THAT_WRITE: EndpointName[] = ["enterJob", "forwardJob"];
 
 export function runCharged<Output>(
@@ -23,7 +23,7 @@ export function runCharged<Output>(
   const { route, roles }: Endpoint = endpoints[name];
   const isPersons = roles.includes("user") && (!route.startsWith("GET") || SOCKETS_THAT_WRITE.includes(name));
   const isMeasured = isPersons && !UNMEASURED.includes(name);
-  if (isMeasured) requireRowsForChange(cluster, actor);
+  if (isMeasured && !SOCKETS_THAT_WRITE.includes(name)) requireRowsForChange(cluster, actor);
   const rowsBefore = host.rowsWritten();
   let output: Output | undefined;
   readingMeter.reset();

@@ -1,5 +1,6 @@
 import { DurableObject } from "cloudflare:workers";
 import { CLOSE } from "../../protocol/frames.ts";
+import { RELAYED_PER_TOKEN_MAX } from "../../protocol/limits.ts";
 import { PAIRED } from "../../protocol/log-stream.ts";
 import { tags } from "../host.ts";
 import { acceptSocket, answerPings, closeSocket, hasExpired, openSockets, sendTo } from "./sockets.ts";
@@ -22,6 +23,8 @@ export class Relay extends DurableObject<unknown> {
   override fetch(request: Request): Response {
     const end = JSON.parse(new URL(request.url).searchParams.get("end") ?? "") as RelayEnd;
     if (openSockets(this.ctx, tagOf(end)).length > 0) return new Response(null, { status: 409 });
+    if (end.tokenId && this.ctx.getWebSockets(tags.token(end.tokenId)).length >= RELAYED_PER_TOKEN_MAX)
+      return new Response(null, { status: 429 });
     const { socket, response } = acceptSocket(this.ctx, [
       tagOf(end),
       ...(end.tokenId ? [tags.token(end.tokenId)] : []),

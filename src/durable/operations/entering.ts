@@ -10,8 +10,9 @@ import type { WorkerRecord } from "../../scheduling/model/worker.ts";
 import type { Actor } from "../access/actor.ts";
 import { requireJob, requireRankNumber } from "../access/lookups.ts";
 import type { Parts } from "../state/cluster.ts";
+import { requireRowsForChange } from "../state/spending.ts";
 
-type EnterParts = Parts<"stores" | "scheduling" | "jobWriter" | "step">;
+type EnterParts = Parts<"host" | "stores" | "scheduling" | "jobWriter" | "step">;
 type Relayed<Name extends "enterJob" | "forwardJob"> = InputOf<Name> & { relayTicket: string };
 
 /** Null for the kind that only prepares another. */
@@ -36,7 +37,7 @@ export function enterJob(cluster: EnterParts, actor: Actor, input: Relayed<"ente
   const { ref, worker } = requireRunning(cluster, job, rank);
   requireVisits(job, worker);
   const deed = DEED_OF_KIND[kind];
-  if (deed && !resume) note(cluster, job, describe(job, deed, rank));
+  if (deed && !resume) note(cluster, actor, job, describe(job, deed, rank));
   cluster.step.outbox.tell(worker, { type: "serveVisit", ref, ticket: input.relayTicket, kind, isResumed: resume });
   return { expiresAtMs: actor.expiresAtMs };
 }
@@ -51,7 +52,7 @@ export function forwardJob(cluster: EnterParts, actor: Actor, input: Relayed<"fo
   if (port !== undefined) requireVisits(job, worker);
   const message = describe(job, `forwarded ${port === undefined ? "LABQ_PORT" : `port ${port}`}`, rank);
   if (!job.history?.some((item) => item.message === message && cluster.step.nowMs - item.atMs < SAME_FORWARD_MS))
-    note(cluster, job, message);
+    note(cluster, actor, job, message);
   cluster.step.outbox.tell(worker, { type: "serveTunnel", ref, ticket: input.relayTicket, port });
   return { expiresAtMs: actor.expiresAtMs };
 }
@@ -91,6 +92,8 @@ function describe({ owner, spec }: Job, deed: string, rank: number): string {
   return `${owner} ${deed}${spec.nodes > 1 ? `, on rank ${rank}` : ""}`;
 }
 
-function note({ jobWriter, step }: EnterParts, job: Job, message: string): void {
+function note(cluster: EnterParts, actor: Actor, job: Job, message: string): void {
+  const { jobWriter, step } = cluster;
+  requireRowsForChange(cluster, actor);
   jobWriter.save(step, job, withHistoryItem(job, { code: "entered", message }, step.nowMs));
 }

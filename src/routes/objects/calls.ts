@@ -6,6 +6,7 @@ import type { SocketCall } from "../../durable/objects/scheduler.ts";
 import type { InputFor, OperationName, OutputOf } from "../../durable/operations/index.ts";
 import { type Endpoint, endpoints } from "../../protocol/endpoints.ts";
 import { ApiError, type Outcome, unwrap } from "../../protocol/errors.ts";
+import { RELAYED_PER_TOKEN_MAX } from "../../protocol/limits.ts";
 import type { AppContext } from "../context.ts";
 import { withRetries } from "./errors.ts";
 
@@ -85,6 +86,11 @@ export async function openSchedulerSocket<Name extends SocketCall["name"]>(
 export async function openRelaySocket(c: AppContext, end: RelayEnd): Promise<Response & { webSocket: WebSocket }> {
   const query = new URLSearchParams({ end: JSON.stringify(end) });
   const response = await withRetries(() => relayOf(c).fetch(`https://relay/?${query}`, UPGRADE), true);
+  if (response.status === 429)
+    throw new ApiError(
+      "limit_reached",
+      `this token already has ${RELAYED_PER_TOKEN_MAX} connections to jobs; close some`,
+    );
   if (!response.webSocket) throw new ApiError("conflict", "the ticket is in use");
   return response as Response & { webSocket: WebSocket };
 }
