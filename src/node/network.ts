@@ -90,7 +90,10 @@ function replyOf(response: IncomingMessage): Reply {
 }
 
 function connect(url: URL, route: ClientRequestArgs, listener: SocketListener): Promise<Reply | undefined> {
-  const options = { ...route, closeTimeout: CLOSE_TIMEOUT_MS, perMessageDeflate: false };
+  // Masks protect proxies that can see the frames. Where none can, a mask of zeros saves a slow pass over every byte.
+  const isUnseen = url.protocol === "https:" || LOOPBACK.test(url.hostname);
+  const generateMask = isUnseen ? (mask: Buffer) => void mask.fill(0) : undefined;
+  const options = { ...route, closeTimeout: CLOSE_TIMEOUT_MS, perMessageDeflate: false, generateMask };
   const socket = new WebSocket(url, options);
   const { promise, resolve, reject } = Promise.withResolvers<Reply | undefined>();
   const deadline = setTimeout(() => {

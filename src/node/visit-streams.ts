@@ -12,6 +12,7 @@ import {
   encodeChunk,
   WINDOW_BYTES,
 } from "../protocol/visit.ts";
+import { countGarbage } from "./garbage.ts";
 
 const ACKNOWLEDGE_AFTER_BYTES = WINDOW_BYTES / 4;
 const ACKNOWLEDGE_AFTER_MS = 1000;
@@ -63,6 +64,7 @@ export class VisitStreams {
       piece.parts.push(bytes);
       piece.length += bytes.length;
       this.#heldBytes += bytes.length;
+      countGarbage(bytes.length);
       if (this.#heldBytes >= this.#heldBytesMax) source.pause();
       this.#flushWhenDue(piece.length >= CHUNK_BYTES);
     });
@@ -121,6 +123,7 @@ export class VisitStreams {
     if (!sink || this.received - this.#written > 3 * WINDOW_BYTES)
       throw new BadMessage("the other end has sent bytes that nothing can take");
     this.received += length;
+    countGarbage(length);
     sink.write(bytes, () => {
       this.#written += length;
       if (this.#written - this.#writtenTold >= ACKNOWLEDGE_AFTER_BYTES) this.acknowledge();
