@@ -103,7 +103,7 @@ class Connection:
     def _open(
         self, route: Route, parameters: Json, content: IO[bytes] | None = None, kind: str = ""
     ) -> Iterator[HTTPResponse]:
-        headers = self._headers()
+        headers = self.headers()
         if content is not None:
             headers.update({"Content-Type": kind, "Content-Length": str(content.seek(0, os.SEEK_END))})
             content.seek(0)
@@ -116,7 +116,7 @@ class Connection:
         except (OSError, HTTPException) as error:
             raise unanswered(self.url, error) from None
 
-    def _headers(self) -> dict[str, str]:
+    def headers(self) -> dict[str, str]:
         # Cloudflare blocks urllib's own User-Agent.
         headers = {"User-Agent": f"labq-python/{__version__}", "Authorization": f"Bearer {self.token}"}
         access_id, secret = os.environ.get("CF_ACCESS_CLIENT_ID"), os.environ.get("CF_ACCESS_CLIENT_SECRET")
@@ -127,13 +127,19 @@ class Connection:
 
 def build_opener(url: str) -> urllib.request.OpenerDirector:
     """It has no handler for redirects, since urllib's would send the token wherever one points."""
+    opener = proxy_opener(url)
+    opener.add_handler(urllib.request.HTTPHandler())
+    opener.add_handler(urllib.request.HTTPSHandler(context=tls_context(os.environ.get("SSL_CERT_FILE"))))
+    opener.add_handler(urllib.request.UnknownHandler())
+    return opener
+
+
+def proxy_opener(url: str) -> urllib.request.OpenerDirector:
+    """Applies the proxy rules, and has no handler yet that sends."""
     opener = urllib.request.OpenerDirector()
     # A proxy would take a loopback address to mean its own machine.
     if not is_loopback(urllib.parse.urlsplit(url).hostname or ""):
         opener.add_handler(urllib.request.ProxyHandler())
-    opener.add_handler(urllib.request.HTTPHandler())
-    opener.add_handler(urllib.request.HTTPSHandler(context=tls_context(os.environ.get("SSL_CERT_FILE"))))
-    opener.add_handler(urllib.request.UnknownHandler())
     return opener
 
 

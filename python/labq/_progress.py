@@ -30,9 +30,12 @@ def write(text: str, stream: TextIO) -> None:
 
 
 def say(message: str) -> None:
-    # A file's name can hold a terminal's escape codes.
-    printable = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in message)
-    write(f"labq: {printable}\n", sys.stderr)
+    write(f"labq: {printable(message)}\n", sys.stderr)
+
+
+def printable(text: str) -> str:
+    """A file's name can hold a terminal's escape codes."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def plural(count: int, noun: str) -> str:
