@@ -3,14 +3,17 @@ from __future__ import annotations
 import os
 import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
+from subprocess import CompletedProcess
 from typing import Any, TextIO
 
 from . import _routes as routes
 from ._connection import Connection, Json
 from ._download import describe_download, download_outputs
+from ._enter.command import run_command
+from ._enter.copy import copy_in, copy_out
 from ._logs import LogPrinter, LogReader
 from ._notebook.html import draw_fields
 from ._polling import poll
@@ -123,6 +126,33 @@ class Job:
         paths = self._download(folder, attempt, timeout)
         describe_download(paths, folder)
         return paths
+
+    def exec(
+        self,
+        command: str | Sequence[str | os.PathLike[str] | float],
+        *,
+        input: str | bytes | None = None,
+        text: bool = True,
+        check: bool = False,
+        timeout: float | None = None,
+        rank: int = 0,
+    ) -> CompletedProcess[Any]:
+        """As `subprocess.run` with its output captured, inside the running job. A string goes through `sh -c`.
+
+        A timeout (seconds) or an interrupt sends SIGHUP to the command, and leaves the job running.
+        """
+        result = run_command(self._connection, self.id, rank, command, input, text, timeout)
+        if check:
+            result.check_returncode()
+        return result
+
+    def copy_out(self, source: str | os.PathLike[str], to: str | os.PathLike[str] = ".", *, rank: int = 0) -> Path:
+        """Copies a file or a folder from the running job to this machine, as `cp -r` would, and returns its path."""
+        return copy_out(self._connection, self.id, rank, os.fspath(source), os.path.expanduser(to))
+
+    def copy_in(self, source: str | os.PathLike[str], to: str | os.PathLike[str] = ".", *, rank: int = 0) -> None:
+        """Copies a file or a folder from this machine into the running job, as `cp -r` would."""
+        copy_in(self._connection, self.id, rank, os.path.expanduser(source), os.fspath(to))
 
     def __repr__(self) -> str:
         return f"<labq.Job {self.id} {self.state}>"

@@ -34,6 +34,7 @@ RETRY_JOB = Route("POST", "/v1/jobs/{id}/retry", is_idempotent=False)
 READ_LOG = Route("GET", "/v1/jobs/{id}/logs", ("rank", "attempt", "offset"))
 LIST_OUTPUTS = Route("GET", "/v1/jobs/{id}/outputs", ("attempt",))
 READ_OUTPUT = Route("GET", "/v1/jobs/{id}/outputs/{rank}/{index}", ("attempt", "offset"))
+ENTER_JOB = Route("GET", "/v1/jobs/{id}/enter", ("kind", "rank", "resume"))
 
 GET_JOB_SET = Route("GET", "/v1/queues/{queue}/job-sets/{set}")
 CANCEL_JOB_SET = Route("POST", "/v1/queues/{queue}/job-sets/{set}/cancel")

@@ -1,9 +1,14 @@
 import http.client
 import json
+import math
 import re
+import select
+import socket
+import socketserver
 import threading
 import time
 import urllib.request
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
@@ -82,3 +87,47 @@ class Relay(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+class Link(socketserver.ThreadingTCPServer):
+    """Carries bytes, and so WebSockets, to the cluster. As an HTTP proxy it leads there too, whatever host is named."""
+
+    daemon_threads = True
+
+    def __init__(self, upstream_url):
+        super().__init__(("127.0.0.1", 0), Carrier)
+        self.upstream_port = int(upstream_url.rpartition(":")[2])
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self.heads = []
+        # Each connection is cut once it has carried this many bytes.
+        self.bytes_max = math.inf
+        # Connections up to this number stay open and carry nothing.
+        self.silenced = 0
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def silence(self):
+        self.silenced = len(self.heads)
+
+
+class Carrier(socketserver.BaseRequestHandler):
+    def handle(self):
+        link, client = self.server, self.request
+        head = client.recv(65536)
+        link.heads.append(head.decode(errors="replace"))
+        number, carried = len(link.heads), 0
+        with socket.create_connection(("127.0.0.1", link.upstream_port)) as upstream, suppress(OSError):
+            if head.startswith(b"CONNECT"):
+                client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            else:
+                upstream.sendall(head)
+            while carried < link.bytes_max:
+                source = select.select([client, upstream], [], [])[0][0]
+                if not (data := source.recv(65536)):
+                    return
+                carried += len(data)
+                if number > link.silenced:
+                    (upstream if source is client else client).sendall(data)

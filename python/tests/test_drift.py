@@ -14,11 +14,11 @@ from labq._spec import camel_case
 ROUTES = {f"{route.method} {route.path}": route for route in vars(_routes).values() if isinstance(route, _routes.Route)}
 ROUTES_FOR_SUBMITTERS = r"/v1/(jobs|snapshots|secrets)\b|/job-sets"
 NOT_OFFERED = {
-    # The standard library has no WebSocket client.
+    # The client polls instead.
     "GET /v1/jobs/{id}/watch",
     "GET /v1/jobs/{id}/logs/stream",
-    "GET /v1/jobs/{id}/forward",
     # Left to the command line and the dashboard.
+    "GET /v1/jobs/{id}/forward",
     "PATCH /v1/jobs/{id}",
     "GET /v1/jobs/{id}/code",
     "GET /v1/job-sets",

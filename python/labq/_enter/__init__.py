@@ -1,0 +1,1 @@
+"""Getting into a running job: commands and copies."""
