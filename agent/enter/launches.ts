@@ -2,7 +2,7 @@
 
 import { LOGIN_SHELL } from "../../src/node/login-shell.ts";
 import type { Terminal, VisitKind, VisitRequest } from "../../src/protocol/visit.ts";
-import { launchIn } from "../prepare/launch.ts";
+import { commandOf, launchIn } from "../prepare/launch.ts";
 import type { LaunchContext } from "../prepare/launch-context.ts";
 import type { Launch } from "../process/job-script.ts";
 import { launchKeyPrinter, launchSshd } from "./sshd.ts";
@@ -12,14 +12,18 @@ unset TAR_OPTIONS; export COPYFILE_DISABLE=1`;
 
 /**
  * Writes a tar archive of the path $1: of a folder's contents under "./", or of one file. A link is followed only if it
- * is the path itself. GNU tar exits with 1 for a file that grew while it was read, as a log does.
+ * is the path itself. GNU tar exits with 1 for a file that changed while it was read. That is usual for a log, but a file
+ * that shrank has been filled up with zeros.
  */
 const DOWNLOAD = `${REQUIRE_TAR}
-if [ -d "$1" ]; then cd "$1" && tar -cf - .
-elif [ -e "$1" ]; then cd "\${1%/*}/" && tar -chf - "./\${1##*/}"
-else printf 'there is no %s\\n' "\${1#./}" >&2; exit 2; fi
+if [ -d "$1" ]; then cd "$1" && set -- -cf - .
+elif [ -e "$1" ]; then cd "\${1%/*}/" && set -- -chf - "./\${1##*/}"
+else printf 'there is no %s\\n' "\${1#./}" >&2; false; fi || exit 2
+exec 3>&1
+said=$(LANGUAGE=en tar "$@" 2>&1 >&3)
 status=$?
-[ $status != 1 ] || ! tar --version 2>&1 | grep -q GNU || exit 0
+[ -z "$said" ] || printf '%s\\n' "$said" >&2
+case $status:$said in *'File shrank'*) ;; 1:*'file changed as we read it'*) exit 0 ;; esac
 exit $status`;
 
 /** Reads such an archive, of the source named $2, and puts it where cp -r would. A file appears only once it is whole. */
@@ -52,7 +56,7 @@ export function launchOfVisit(
   const pathGiven = () => given("path").replace(/^(?!\/)/, "./");
   switch (kind) {
     case "exec":
-      return launch(given("command"));
+      return launch(commandOf({ command: given("command") }, context));
     case "shell":
       return launch(LOGIN_SHELL);
     case "download":

@@ -43,7 +43,7 @@ export class Visit {
     const { abandonedAfterSeconds } = host;
     const onSilence = () => {
       if (host.isSilenceExcused()) this.#silence.refresh();
-      else void this.#hangUp(`nobody was connected to it for ${formatDuration(abandonedAfterSeconds)}`);
+      else void this.hangUp(`nobody was connected to it for ${formatDuration(abandonedAfterSeconds)}`);
     };
     this.#silence = setTimeout(onSilence, Math.min(TIMER_MS_MAX, abandonedAfterSeconds * 1000)).unref();
   }
@@ -75,8 +75,8 @@ export class Visit {
     if (this.#channel !== channel) return;
     streams.detach();
     const code = channel.closing?.code;
-    if (code === CLOSE.revoked) await this.#hangUp("the token that opened it has been revoked, or has expired");
-    else if (code === CLOSE.done || code === CLOSE.badMessage) await this.#hangUp("its client has left");
+    if (code === CLOSE.revoked) await this.hangUp("the token that opened it has been revoked, or has expired");
+    else if (code === CLOSE.done || code === CLOSE.badMessage) await this.hangUp("its client has left");
   }
 
   #obey(text: string): void {
@@ -87,7 +87,7 @@ export class Visit {
     else if (message?.type === "signal") void this.#host.signal(message.signal);
   }
 
-  async #hangUp(why: string): Promise<void> {
+  async hangUp(why: string): Promise<void> {
     if (this.hasClientLeft) return;
     this.hasClientLeft = true;
     clearTimeout(this.#silence);

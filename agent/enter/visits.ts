@@ -27,7 +27,7 @@ const PREFIX = "visit-";
 const CLIENT_FILE = "client.json";
 /** An escaped process could write to a console for ever. */
 const DRAIN_MS_MAX = 3000;
-const LOST = "it is no longer running: it was abandoned, or its job has started again";
+const LOST = "what was opened there has gone: it was abandoned, or the job or its agent has started again";
 
 /** Who is connected to a console. */
 interface ConsoleClient {
@@ -43,6 +43,8 @@ export class Visits {
   readonly #isConnected: () => boolean;
   /** By id. */
   readonly #visits = new Map<string, Promise<Visit>>();
+  /** The ids of those that an earlier agent started. */
+  readonly #takenOver = new Set<string>();
   #console: Visit | undefined;
   #consoleClient: ConsoleClient | undefined;
   #isRunning = false;
@@ -64,6 +66,7 @@ export class Visits {
       const process = new VisitProcess(path.join(parent, name));
       process.giveUpUnlessAlive();
       const id = name.slice(PREFIX.length);
+      this.#takenOver.add(id);
       this.#visits.set(id, Promise.resolve(this.#host(id, process)));
     }
   }
@@ -83,6 +86,8 @@ export class Visits {
   /** The visit that a socket is for, which is started unless it has been. */
   async find(kind: VisitKind, isResumed: boolean, open: Open): Promise<Visit> {
     const known = await (open.id === this.#consoleClient?.id ? this.#console : this.#visits.get(open.id));
+    // Its client has no epoch by which to notice that output may have been lost.
+    if (this.#takenOver.has(open.id) && !open.resume) await known?.hangUp("its agent restarted as it began");
     if (known && !known.hasClientLeft) return known;
     if (known || isResumed) throw new Error(LOST);
     if (open.terminal && !(await findTool("script")))

@@ -18,7 +18,7 @@ export function launchIn(
   return container ? contain(container, launch, inheritedBy(account), isVisit) : launch;
 }
 
-export function commandOf({ command }: JobSpec, context: LaunchContext): string[] {
+export function commandOf({ command }: Pick<JobSpec, "command">, context: LaunchContext): string[] {
   return typeof command === "string" ? [...shellFor(context), "-c", command] : command;
 }
 

@@ -99,9 +99,8 @@ class Unpacker {
     try {
       await make(part);
       fs.renameSync(part, bytesOf(`${folder}/${parts.at(-1)}`));
-    } catch (error) {
+    } finally {
       fs.rmSync(part, { force: true });
-      throw error;
     }
   }
 

@@ -3,7 +3,8 @@
 // has written it, and sends the rest again on a new socket.
 import * as z from "zod";
 import { processText } from "./fields.ts";
-import { ARGUMENTS_MAX, KIB, MIB } from "./limits.ts";
+import { jobSpecFields } from "./job-spec-table.ts";
+import { KIB, MIB } from "./limits.ts";
 
 /** In the hello of an agent that serves visits, and tunnels to any port. */
 export const VISITS_FEATURE = "visits";
@@ -20,7 +21,7 @@ const terminal = z.object({ type: z.string().regex(/^[\w.+-]{1,64}$/), ...size }
 
 /** What to start. Each kind reads its own fields. */
 const visitRequest = z.object({
-  command: z.array(processText).min(1).max(ARGUMENTS_MAX).optional(),
+  command: jobSpecFields.command.optional(),
   terminal: terminal.optional(),
   /** Of a download or an upload, from the job's folder. */
   path: processText.max(4096).optional(),

@@ -20,7 +20,7 @@ def run_command(
     is_text: bool,
     timeout_seconds: float | None,
 ) -> CompletedProcess[Any]:
-    words = ["/bin/sh", "-c", command] if isinstance(command, str) else [to_word(each) for each in command]
+    words = command if isinstance(command, str) else [to_word(each) for each in command]
     if not words:
         raise ValueError("the command is empty")
     if not isinstance(stdin, (str, bytes, bytearray, type(None))):
@@ -32,7 +32,7 @@ def run_command(
             (stderr if stream == STDERR else stdout).extend(piece)
     assert visit.exit_code is not None
     outputs = (each.decode(errors="replace") if is_text else bytes(each) for each in (stdout, stderr))
-    return CompletedProcess(command if isinstance(command, str) else words, visit.exit_code, *outputs)
+    return CompletedProcess(words, visit.exit_code, *outputs)
 
 
 def to_word(value: object) -> str:
