@@ -4,8 +4,10 @@ import os from "node:os";
 import { createClient } from "../src/node/network.ts";
 import { BOOT_ID, sinceBootMs } from "../src/node/processes.ts";
 import { SetupError } from "../src/node/setup-error.ts";
+import { treesOf } from "../src/protocol/data/inputs.ts";
 import { FEATURES } from "../src/protocol/features.ts";
 import { messageOf, plural } from "../src/protocol/format.ts";
+import { MIB } from "../src/protocol/limits.ts";
 import { validate } from "../src/protocol/validate.ts";
 import { VERSION } from "../src/protocol/version.ts";
 import { VISITS_FEATURE } from "../src/protocol/visit.ts";
@@ -17,6 +19,7 @@ import { Session } from "./connection/session.ts";
 import { serveVisit } from "./enter/server.ts";
 import { serveTunnel } from "./enter/tunnel.ts";
 import { GpuMonitor } from "./gpus/monitor.ts";
+import { TreeCache } from "./inputs/tree-cache.ts";
 import { serveLog } from "./logs/server.ts";
 import { commonUser, prepareForAccounts } from "./machine/account.ts";
 import { DiskGauge } from "./machine/disk.ts";
@@ -38,6 +41,7 @@ export interface AgentOptions extends Declared, Omit<RunnerOptions, "lanAddress"
   /** Declared cards. Without these they are detected. */
   cards?: Card[];
   minFreeDiskMiB: number;
+  dataCacheMiB: number;
   note(message: string): void;
 }
 
@@ -77,6 +81,12 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const disk = new DiskGauge(state.path, options.minFreeDiskMiB);
   const cache = new Cache(state.code, () => disk.complaint() !== null);
   const builds = new Builds(state, () => disk.complaint() !== null);
+  const trees = new TreeCache(state.trees, {
+    bytesMax: options.dataCacheMiB * MIB,
+    disk,
+    inUse: () => runner.running().flatMap(({ execution }) => treesOf(execution.entry.order.inputs)),
+    onKeysChange: () => session.reportCondition(),
+  });
   const needs = new Needs(await commonUser(options.runAs), () => session.reportCondition());
   let shuttingDown: string | undefined;
   const ready = Promise.withResolvers<void>();
@@ -95,6 +105,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     condition: () => ({
       declining: shuttingDown ?? disk.complaint() ?? sharedDirComplaint(),
       lacks: needs.lacks(),
+      cached: trees.keys(),
       ...gpus.condition(),
     }),
     readings: () => gpus.readings(),
@@ -130,6 +141,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       client,
       cache,
       builds,
+      trees,
       disk,
       session,
       gpus,
@@ -149,6 +161,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       void builds.evict();
       runner.freeRoom();
     }
+    void trees.evict();
     session.reportCondition();
   }, CONDITION_INTERVAL_MS);
   const finished = link.run().catch((error: unknown) => {

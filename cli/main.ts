@@ -19,10 +19,11 @@ try {
 }
 await exitWhenFlushed();
 
-/** `labq agent` runs for months, so it does not load the other commands into memory. */
+/** Two commands load no others: `labq agent` runs for months, and `labq data push` often has nothing to do. */
 async function loadProgram(): Promise<Command> {
-  if (process.argv[2] !== "agent") return (await import("./program.ts")).program;
   const program = rootCommand();
-  (await import("./commands/deployment/agent.ts")).addAgentCommand(program);
+  if (process.argv[2] === "agent") (await import("./commands/deployment/agent.ts")).addAgentCommand(program);
+  else if (process.argv[2] === "data") (await import("./commands/jobs/data.ts")).addDataCommands(program);
+  else return (await import("./program.ts")).program;
   return program;
 }

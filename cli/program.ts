@@ -8,6 +8,7 @@ import { addEnterCommands } from "./commands/entering/enter.ts";
 import { addForwardCommands } from "./commands/entering/forward.ts";
 import { addSshCommands } from "./commands/entering/ssh.ts";
 import { addJobControlCommands } from "./commands/jobs/control.ts";
+import { addDataCommands } from "./commands/jobs/data.ts";
 import { addGetCommand } from "./commands/jobs/get.ts";
 import { addListCommand } from "./commands/jobs/list.ts";
 import { addLogCommands } from "./commands/jobs/logs.ts";
@@ -35,6 +36,7 @@ for (const add of [
   addWatchCommand,
   addJobControlCommands,
   addGetCommand,
+  addDataCommands,
   addSecretCommands,
 ])
   add(program);

@@ -5,6 +5,7 @@ import { BOOT_ID, sinceBootMs } from "../../src/node/processes.ts";
 import { messageOf } from "../../src/protocol/format.ts";
 import { type AttemptRef, keyOf, type Order } from "../../src/protocol/frames.ts";
 import { specOf } from "../../src/protocol/order-spec.ts";
+import type { TreeCache } from "../inputs/tree-cache.ts";
 import type { DiskGauge } from "../machine/disk.ts";
 import { PortFinder } from "../machine/ports.ts";
 import type { Identity, StateDir } from "../machine/state-dir.ts";
@@ -48,7 +49,12 @@ export class Runner {
     state: StateDir,
     identity: Identity,
     options: RunnerOptions,
-    services: Omit<Services, "hasNoLocalCheckpoints" | "sshDirOf"> & { cache: Cache; builds: Builds; disk: DiskGauge },
+    services: Omit<Services, "hasNoLocalCheckpoints" | "sshDirOf"> & {
+      cache: Cache;
+      builds: Builds;
+      trees: TreeCache;
+      disk: DiskGauge;
+    },
   ) {
     this.#state = state;
     this.#identity = identity;

@@ -28,6 +28,7 @@ export class StateDir {
   readonly checkpoints: string;
   readonly code: string;
   readonly environments: string;
+  readonly trees: string;
 
   constructor(dir: string) {
     // Jobs that run as other users pass through the parents.
@@ -39,6 +40,7 @@ export class StateDir {
     this.checkpoints = path.join(this.path, "checkpoints");
     this.code = path.join(this.path, "code");
     this.environments = path.join(this.path, "environments");
+    this.trees = path.join(this.path, "trees");
   }
 
   /** Takes the folder for this process, or says why it cannot be had. `name` is needed only the first time. */

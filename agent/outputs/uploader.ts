@@ -12,6 +12,7 @@ import { specOf } from "../../src/protocol/order-spec.ts";
 import { OUTPUT_NOTES_MAX, type OutputManifest } from "../../src/protocol/outputs.ts";
 import type { Execution } from "../attempts/execution.ts";
 import { TicketHolder } from "../connection/ticket-holder.ts";
+import { globsExcludingInputs } from "../inputs/provide.ts";
 import { NoAnswer } from "../paths/file-shell.ts";
 import { printable } from "../paths/names.ts";
 import { readAccount, readUid } from "../prepare/launch-context.ts";
@@ -84,7 +85,8 @@ export class OutputUploader {
   async #collect(source: Source): Promise<Collection> {
     const { dir, entry } = this.#execution;
     const file = path.join(dir, "outputs.json");
-    const collect = () => collectOutputs(source, entry.order.outputs ?? []);
+    const collect = () =>
+      collectOutputs(source, [...(entry.order.outputs ?? []), ...globsExcludingInputs(entry.order)]);
     this.#collection ??= readRecord<Collection>(file) ?? (await withoutLeftovers(dir, entry.workDir, await collect()));
     try {
       // The job may have filled the disk, and its folder is freed only once these are stored.

@@ -16,6 +16,7 @@ export interface Container {
   name: string;
   /** Folders that have the same path inside. */
   mounts: string[];
+  readOnlyMounts?: string[];
   /** Where Apptainer keeps the container's /tmp. */
   scratchDir: string;
   cards: Pick<Card, "id" | "backend">[];
@@ -47,11 +48,15 @@ export function referenceOf({ name }: Runtime, image: string): string {
 }
 
 /** Apptainer has no way into a running container. So a visit gets a second one, with the same image, mounts and /tmp. */
-function inApptainer({ runtime, image, mounts, scratchDir, cards }: Container, launch: Launch): Launch {
+function inApptainer(
+  { runtime, image, mounts, readOnlyMounts = [], scratchDir, cards }: Container,
+  launch: Launch,
+): Launch {
   const hasBackend = (backend: string) => cards.some((card) => card.backend === backend);
   const argv = [
     ...[runtime.file, "exec", "--cleanenv", "--no-eval", "--contain", "--workdir", scratchDir, "--pwd", launch.workDir],
     ...mounts.flatMap((dir) => ["--bind", dir]),
+    ...readOnlyMounts.flatMap((dir) => ["--bind", `${dir}:${dir}:ro`]),
     ...(hasBackend("nvidia") ? ["--nv"] : []),
     ...(hasBackend("amd") ? ["--rocm"] : []),
     referenceOf(runtime, image),
@@ -62,7 +67,7 @@ function inApptainer({ runtime, image, mounts, scratchDir, cards }: Container, l
 }
 
 function inEngine(container: Container, launch: Launch, runtimeEnv: Variables): Launch {
-  const { runtime, image, name, mounts, cards, usesCdi, memoryMiB, uid, gid } = container;
+  const { runtime, image, name, mounts, readOnlyMounts = [], cards, usesCdi, memoryMiB, uid, gid } = container;
   const isPodman = runtime.name === "podman";
   const isRootless = isPodman && uid !== 0;
   const nvidia = cards.filter(({ backend }) => backend === "nvidia").map(({ id }) => id);
@@ -85,6 +90,7 @@ function inEngine(container: Container, launch: Launch, runtimeEnv: Variables): 
     ...(memoryMiB === undefined ? [] : ["--memory", `${memoryMiB}m`, "--memory-swap", `${memoryMiB}m`]),
     ...rdmaFlags(),
     ...mounts.flatMap((dir) => ["--volume", `${dir}:${dir}`]),
+    ...readOnlyMounts.flatMap((dir) => ["--volume", `${dir}:${dir}:ro`]),
     ...(nvidia.length > 0 ? nvidiaFlags(nvidia, usesCdi) : []),
     ...(cards.some(({ backend }) => backend === "amd") ? amdFlags(isRootless) : []),
     ...Object.keys(env).flatMap((variable) => ["--env", variable]),

@@ -7,6 +7,7 @@ import { specOf } from "../../src/protocol/order-spec.ts";
 import type { Entry } from "../attempts/entry.ts";
 import type { Session } from "../connection/session.ts";
 import type { GpuMonitor } from "../gpus/monitor.ts";
+import type { TreeCache } from "../inputs/tree-cache.ts";
 import type { StateDir } from "../machine/state-dir.ts";
 import { makeCgroup } from "../process/cgroup.ts";
 import type { Launch } from "../process/job-script.ts";
@@ -37,6 +38,7 @@ interface Services {
   client: Client;
   cache: Cache;
   builds: Builds;
+  trees: TreeCache;
   gpus: GpuMonitor;
   session: Pick<Session, "isConnected">;
   welcomed: Promise<void>;
@@ -58,12 +60,12 @@ export class Preparer {
   }
 
   async prepare(entry: Entry, attemptDir: string, waiter: Waiter): Promise<Launch> {
-    const { client, cache, builds, session, welcomed } = this.#services;
+    const { client, cache, builds, trees, session, welcomed } = this.#services;
     // An attempt that an earlier agent left unstarted may have been cancelled since.
     await unlessAborted(welcomed, waiter.signal);
     const spec = specOf(entry.order);
     const stages = stagesFor({
-      ...{ entry, attemptDir, spec, client, cache, builds },
+      ...{ entry, attemptDir, spec, client, cache, builds, trees },
       state: this.#state,
       pulls: this.#pulls,
       runAs: this.#options.runAs,
@@ -96,6 +98,7 @@ export class Preparer {
       ...{ runtime, image, usesCdi, uid, gid },
       name: `labq-${run}`,
       mounts: [workDir, checkpointDir],
+      readOnlyMounts: prepared.inputDirs,
       scratchDir: scratchDirOf(this.#state, order.ref),
       cards: this.#services.gpus.condition().cards.filter(({ id }) => order.gpus.includes(id)),
       memoryMiB: order.memoryMiB,

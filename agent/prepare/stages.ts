@@ -5,6 +5,8 @@ import { unlessAborted } from "../../src/client/backoff.ts";
 import type { Client } from "../../src/client/client.ts";
 import { type JobSpec, needsApptainer } from "../../src/protocol/job-spec.ts";
 import type { Entry } from "../attempts/entry.ts";
+import { provideInputs } from "../inputs/provide.ts";
+import type { TreeCache } from "../inputs/tree-cache.ts";
 import { saveSecrets } from "../logs/masker.ts";
 import { type Account, AS_OWNER, accountFor } from "../machine/account.ts";
 import { findCondaEnvironment } from "../machine/conda.ts";
@@ -31,6 +33,8 @@ export interface Prepared {
   secrets: Variables;
   /** The job's whole environment once conda or its `deps` have been activated. */
   activated: Variables;
+  /** The folders that the job's inputs link to. */
+  inputDirs: string[];
   hasNcclConfig: boolean;
   runtime: Runtime;
   usesCdi: boolean;
@@ -45,6 +49,7 @@ export interface StageInputs {
   client: Client;
   cache: Cache;
   builds: Builds;
+  trees: TreeCache;
   pulls: SingleFlight;
   runAs: string | undefined;
   /** The agent's own variables, as the job's user inherits them. */
@@ -62,6 +67,7 @@ const STAGES: ((inputs: StageInputs) => Stage<Prepared> | undefined)[] = [
   network,
   conda,
   deps,
+  inputs,
   image,
 ];
 
@@ -129,6 +135,17 @@ function folders({ entry, spec, state }: StageInputs): Stage<Prepared> {
       await makeCheckpointFolder(entry.checkpointDir, state, account, signal);
       return {};
     },
+  };
+}
+
+function inputs({ entry: { order, workDir }, client, trees }: StageInputs): Stage<Prepared> | undefined {
+  if (!order.inputs) return undefined;
+  return {
+    name: "inputs",
+    message: "fetching the inputs",
+    run: async ({ account }, waiter) => ({
+      inputDirs: await provideInputs({ order, workDir, account, client, trees, waiter }),
+    }),
   };
 }
 

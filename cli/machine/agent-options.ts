@@ -25,6 +25,7 @@ export interface AgentFlags {
   address?: string;
   sharedDir?: string;
   keep?: number;
+  dataCache?: number;
   minFreeDisk?: number;
   cgroup: boolean;
   gpuIds?: boolean;
@@ -33,6 +34,7 @@ export interface AgentFlags {
 export const AGENT_DEFAULTS = {
   env: {},
   keepMiB: 20 * MIB_PER_GB,
+  dataCacheMiB: 200 * MIB_PER_GB,
   minFreeDiskMiB: MIB_PER_GB,
   useCgroup: true,
   note,
@@ -61,6 +63,7 @@ export function addAgentOptions(command: Command): Command {
     .option("--address <ip>", "where the other ranks of a gang reach this machine")
     .option("--shared-dir <dir>", "a folder that all workers mount, for checkpoints", (dir) => path.resolve(dir))
     .option("--keep <size>", "disk for the folders of finished jobs (default 20GB)", parseMebibytes)
+    .option("--data-cache <size>", "disk for the datasets of jobs (default 200GB)", parseMebibytes)
     .option("--min-free-disk <size>", "decline jobs when less is free (default 1GB)", parseMebibytes)
     .option("--no-cgroup", "find a job's processes by ancestry, even where a cgroup could hold them")
     .option("--run-as <user>", "as root: run jobs as this Unix user, or as each `owner`'s recorded account");
@@ -91,6 +94,7 @@ export function agentOptionsOf(options: AgentFlags): AgentOptions {
     address: options.address,
     sharedDir: options.sharedDir,
     keepMiB: options.keep ?? AGENT_DEFAULTS.keepMiB,
+    dataCacheMiB: options.dataCache ?? AGENT_DEFAULTS.dataCacheMiB,
     minFreeDiskMiB: options.minFreeDisk ?? AGENT_DEFAULTS.minFreeDiskMiB,
     useCgroup: options.cgroup,
     useGpuIds: options.gpuIds,

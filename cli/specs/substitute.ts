@@ -7,7 +7,7 @@ import { describeTypos, wordsOfScript } from "./typos.ts";
 
 const FILLED_FIELDS = [
   ...["name", "labels", "env", "secrets", "workdir", "requirePaths", "outputs", "deps", "conda", "image"],
-  ...["workerLabels", "gpuModels", "slotPool"],
+  ...["workerLabels", "gpuModels", "slotPool", "inputs"],
 ];
 
 type Fields = Layer["fields"];

@@ -41,6 +41,7 @@ class JobOptions(TypedDict, total=False):
     deps: StrPath | None
     conda: StrPath | None
     image: StrPath | None
+    inputs: Mapping[str, object] | None
     outputs: StrPath | Iterable[StrPath] | None
     env: Mapping[str, object] | None
     secrets: str | Iterable[str] | None
@@ -93,6 +94,7 @@ FLAGS = {
     "--deps": ("deps", "path"),
     "--conda": ("conda", "path"),
     "--image": ("image", "path"),
+    "--input": ("inputs", "pairs"),
     "--output": ("outputs", "paths"),
     "--env": ("env", "pairs"),
     "--secret": ("secrets", "names"),

@@ -6,11 +6,21 @@ export interface Sql {
   run(query: string, ...values: SqlValue[]): void;
 }
 
+export interface StoredFile {
+  name: string;
+  bytes: number;
+  /** The id of the push that stored it. */
+  tag: string | undefined;
+}
+
 /** The cluster's own part of R2. */
 export interface Files {
+  get(path: string): Promise<string | undefined>;
   put(path: string, text: string): Promise<void>;
   /** One page of what is in a folder, at any depth. It may be empty though more follow. */
   list(folder: string, cursor: string | undefined): Promise<{ names: string[]; cursor: string | undefined }>;
+  /** As `list`, with more about each file, and so perhaps fewer of them. */
+  describe(folder: string, cursor: string | undefined): Promise<{ files: StoredFile[]; cursor: string | undefined }>;
   delete(paths: string[]): Promise<void>;
 }
 

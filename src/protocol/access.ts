@@ -43,6 +43,7 @@ export const userView = z
   .object({
     name: z.string(),
     unixUser: z.string().nullable(),
+    dataLimitGb: z.number().nullable().optional().describe("The cluster's setting applies unless this is a number"),
     roles: z.array(role).describe("The roles of the person's unexpired tokens"),
   })
   .meta({ id: "User" });

@@ -5,6 +5,7 @@ import type * as z from "zod";
 import { browserEndpoints } from "./endpoints/browsers.ts";
 import { clusterEndpoints } from "./endpoints/clusters.ts";
 import type { Endpoint } from "./endpoints/common.ts";
+import { datasetEndpoints } from "./endpoints/datasets.ts";
 import { fileEndpoints } from "./endpoints/files.ts";
 import { jobEndpoints } from "./endpoints/jobs.ts";
 import { peopleEndpoints } from "./endpoints/people.ts";
@@ -16,6 +17,7 @@ export type { Endpoint };
 export const endpoints = {
   ...jobEndpoints,
   ...fileEndpoints,
+  ...datasetEndpoints,
   ...queueEndpoints,
   ...workerEndpoints,
   ...peopleEndpoints,

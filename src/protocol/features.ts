@@ -11,10 +11,10 @@ const OF_EVERY_AGENT: FieldName[] = [
 
 export const FEATURES: FieldName[] = AGENT_FIELDS.filter((field) => !OF_EVERY_AGENT.includes(field));
 
-/** A field that is absent, false, zero or an empty list is not in use. */
+/** A field that is absent, false, zero or empty is not in use. */
 export function featuresUsedBy(spec: JobSpec): string[] {
   return FEATURES.filter((field) => {
     const value = spec[field];
-    return Array.isArray(value) ? value.length > 0 : Boolean(value);
+    return typeof value === "object" ? Object.keys(value).length > 0 : Boolean(value);
   });
 }

@@ -1,6 +1,8 @@
 // What an agent and the Scheduler say to each other. Unknown fields and frames are ignored,
 // because the two are upgraded months apart.
+
 import * as z from "zod";
+import { fixedInput } from "./data/inputs.ts";
 import { jobId, reason, withinBytes } from "./fields.ts";
 import { gpuUsage } from "./job.ts";
 import {
@@ -125,6 +127,7 @@ const order = z.object({
   spec: z.record(z.string(), z.unknown()).optional(),
   /** For a job that was let in ahead of a reservation: how long its preparation may take. */
   prepareSeconds: z.number().optional(),
+  inputs: z.array(fixedInput).readonly().optional(),
   owner: z.string(),
   /** The owner's Unix account, if an admin has recorded one. */
   unixUser: z.string().optional(),

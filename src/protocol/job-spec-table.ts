@@ -1,6 +1,7 @@
 // Every field of a job spec, one row each. The schema, the CLI's flags, spec files and Python's options derive from this table.
 // After a change, `npm test -- test/cli/python-fields --update` rewrites python/labq/_fields.py.
 import * as z from "zod";
+import { inputs, SOURCE_USAGE } from "./data/inputs.ts";
 import { DEPS_FILES, kindOfDeps } from "./deps.ts";
 import {
   absolutePath,
@@ -349,6 +350,17 @@ const TABLE = {
     kind: "path",
     actedOnBy: "agent",
     flag: { usage: "--image <image>", help: "a container image", place: ["where", 30] },
+  },
+  inputs: {
+    schema: inputs.optional().describe(`What to put, read-only, at each path in the job's folder: ${SOURCE_USAGE}`),
+    kind: "pairs",
+    actedOnBy: "agent",
+    flag: {
+      usage: "--input <path=source>",
+      alias: "--inputs",
+      help: `put ${SOURCE_USAGE} at this path, read-only; repeatable`,
+      place: ["where", 45],
+    },
   },
   outputs: {
     schema: z.array(glob).max(64).optional().describe("Globs of the files to keep"),

@@ -14,6 +14,8 @@ export const jobSpec = closedObject(jobSpecFields)
     if (spec.maxParallel !== undefined && spec.jobSet === undefined) refuse("maxParallel", "needs a jobSet");
     if (spec.code !== undefined && spec.workdir !== undefined)
       refuse("workdir", "cannot be given with code: a job runs in one folder");
+    if (spec.workdir !== undefined && Object.keys(spec.inputs ?? {}).length > 0)
+      refuse("inputs", "cannot be given with workdir: other jobs may run in that folder too");
     if (spec.conda !== undefined && spec.image !== undefined)
       refuse("conda", "cannot be given with image: a container brings its own programs");
     if (spec.deps !== undefined && (spec.conda ?? spec.image) !== undefined)

@@ -67,6 +67,10 @@ export const jobView = z
     state: jobState,
     spec: jobSpec,
     owner: z.string(),
+    inputs: z
+      .record(z.string(), z.string())
+      .optional()
+      .describe("The spec's inputs, each with the version that it got"),
     ...attemptView.shape,
     submittedAt: timestamp,
     history: z

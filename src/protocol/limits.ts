@@ -60,3 +60,5 @@ export const SECRET_BYTES_MAX = 16 * KIB;
 
 export const PATH_LENGTH_MAX = 512;
 export const LACKS_MAX = 1000;
+export const CACHE_KEYS_MAX = 128;
+export const CACHE_KEY_LENGTH_MAX = 80;

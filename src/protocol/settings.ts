@@ -10,6 +10,8 @@ const retentionSeconds = z
   .max(100 * DURATION_SECONDS_MAX)
   .nullable();
 
+export const dataLimitGb = z.number().min(0).max(1e6).nullable();
+
 /** Null lifts a limit. */
 export const clusterSettings = z
   .object({
@@ -19,6 +21,9 @@ export const clusterSettings = z
     outputRetentionSeconds: retentionSeconds.describe("From a job's end. Outputs never outlast their job"),
     snapshotRetentionSeconds: retentionSeconds.describe("From a snapshot's last use"),
     storageLimitGb: z.number().positive().max(10).describe("The database's size. Submits are refused near it"),
+    dataLimitGb: dataLimitGb.describe(
+      "What each person's datasets may take in R2, unless they have a limit of their own",
+    ),
     maxRowsWrittenPerDay: z.int().min(100).nullable().describe("Submits are refused near it, until 00:00 UTC"),
     maxRequestsPerSecond: z.number().min(1).nullable().describe("Per token, with bursts of ten seconds' worth"),
   })
@@ -34,6 +39,7 @@ export const DEFAULT_SETTINGS: ClusterSettings = {
   snapshotRetentionSeconds: 90 * DAY_SECONDS,
   // What the free plan gives one object.
   storageLimitGb: 1,
+  dataLimitGb: 25,
   maxRowsWrittenPerDay: null,
   maxRequestsPerSecond: 300,
 };

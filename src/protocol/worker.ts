@@ -1,6 +1,13 @@
 import * as z from "zod";
 import { backend, boundedRecord, jobId, labels, name, timestamp, withinBytes } from "./fields.ts";
-import { CARD_ID_BYTES_MAX, CARDS_PER_WORKER_MAX, LACKS_MAX, PATH_LENGTH_MAX } from "./limits.ts";
+import {
+  CACHE_KEY_LENGTH_MAX,
+  CACHE_KEYS_MAX,
+  CARD_ID_BYTES_MAX,
+  CARDS_PER_WORKER_MAX,
+  LACKS_MAX,
+  PATH_LENGTH_MAX,
+} from "./limits.ts";
 
 const mebibytes = z.number().min(0).max(1e9);
 const cardId = withinBytes(z.string().min(1), CARD_ID_BYTES_MAX);
@@ -53,6 +60,8 @@ export const condition = z.object({
   declining: explanation.nullable(),
   /** The needs that jobs have asked for and the worker lacks. It reports again when one appears. */
   lacks: z.array(need).max(LACKS_MAX).optional(),
+  /** Keys of what its caches hold. A job that would like some of them prefers this worker. */
+  cached: z.array(z.string().max(CACHE_KEY_LENGTH_MAX)).max(CACHE_KEYS_MAX).optional(),
   /** Why the worker takes no GPU job now. */
   gpuFault: explanation.nullable(),
   cards: z

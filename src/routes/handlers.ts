@@ -4,10 +4,11 @@ import type { EndpointName } from "../protocol/endpoints.ts";
 import { requireSpecSize } from "../protocol/job-spec.ts";
 import * as browserHandlers from "./access/browsers.ts";
 import { putSecret, revealSecrets } from "./access/secrets.ts";
-import { signGrant } from "./access/signing.ts";
+import { signGrant, TICKET_SECONDS } from "./access/signing.ts";
 import { createToken, removeUser, revokeToken } from "./access/tokens.ts";
 import { submitInParts } from "./batch.ts";
 import * as clusterHandlers from "./clusters.ts";
+import * as datasetHandlers from "./files/datasets.ts";
 import { readHistory } from "./files/history.ts";
 import { readLog, streamLog } from "./files/logs.ts";
 import { listOutputs, readOutput } from "./files/outputs.ts";
@@ -16,8 +17,6 @@ import { callScheduler, isUpgrade, openSchedulerSocket, passThrough } from "./ob
 import { relay } from "./objects/channels.ts";
 import type { Handler } from "./serve.ts";
 import { getUsage } from "./usage.ts";
-
-const TICKET_SECONDS = 3600;
 
 export const handlers: { [Name in EndpointName]?: Handler<Name> } = {
   async submitJob(c, { body }) {
@@ -32,6 +31,7 @@ export const handlers: { [Name in EndpointName]?: Handler<Name> } = {
   readLog,
   streamLog,
   ...snapshotHandlers,
+  ...datasetHandlers,
   listOutputs,
   readOutput,
   putSecret,

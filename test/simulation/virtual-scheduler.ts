@@ -13,6 +13,8 @@ export class VirtualScheduler {
   posted = [];
   /** R2. */
   files = new Map();
+  /** The push that stored each of the files. */
+  tags = new Map();
   #rowsWritten = 0;
   #timer = null;
   /** When set, the write after this many more throws. */
@@ -154,6 +156,16 @@ export class VirtualScheduler {
             names: paths.slice(0, 1000).map((path) => path.slice(folder.length)),
             cursor: paths[1000] && paths[999],
           };
+        },
+        get: async (path) => this.files.get(path),
+        describe: async (folder, after = "") => {
+          const paths = [...this.files.keys()].filter((path) => path.startsWith(folder) && path > after).sort();
+          const files = paths.slice(0, 100).map((path) => ({
+            name: path.slice(folder.length),
+            bytes: this.files.get(path).length,
+            tag: this.tags.get(path),
+          }));
+          return { files, cursor: paths[100] && paths[99] };
         },
         delete: async (paths) => {
           for (const path of paths) this.files.delete(path);

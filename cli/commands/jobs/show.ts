@@ -82,6 +82,7 @@ function factsOf(job: JobView): Cell[][] {
         .filter(Boolean)
         .join(", "),
     ],
+    ["Inputs", pairs(job.inputs)],
     ["Outputs", spec.outputs?.length ? `${spec.outputs.join(", ")} (${job.outputsState})` : null],
     ["Labels", pairs(spec.labels)],
     ["Variables", pairs(spec.env)],

@@ -39,6 +39,12 @@ const FLAGS = {
     flag: "--storage-limit",
     help: "the database's size limit: 1GB on Cloudflare's free plan, 10GB on the paid one",
   },
+  dataLimitGb: {
+    ...SIZE,
+    parse: orNone(parseGigabytes),
+    flag: "--data-limit",
+    help: "what each person's datasets may take in R2",
+  },
   maxRowsWrittenPerDay: {
     ...COUNT,
     flag: "--max-rows-written-per-day",
@@ -72,7 +78,7 @@ export function addSettingsCommand(program: Command): void {
       : client.call("changeSettings", { body: Object.fromEntries(changes) }));
     const rows = settings.map(({ field, flag, format, help }) => [
       flag,
-      now[field] === null ? "none" : format(now[field]),
+      typeof now[field] === "number" ? format(now[field]) : "none",
       help,
     ]);
     print(options, now, () => table(rows));

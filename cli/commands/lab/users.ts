@@ -1,11 +1,12 @@
 import { type Command, Option } from "commander";
 import { SetupError } from "../../../src/node/setup-error.ts";
 import { ROLES, type Role, type UserView } from "../../../src/protocol/access.ts";
-import { plural } from "../../../src/protocol/format.ts";
+import { formatMemory, plural } from "../../../src/protocol/format.ts";
+import { MIB_PER_GB } from "../../../src/protocol/limits.ts";
 import { installLines } from "../../../src/protocol/version.ts";
 import { connect } from "../../login.ts";
 import { defineCommand, examples, type JsonOption } from "../../parsing/help.ts";
-import { parseCount, parseSeconds } from "../../parsing/units.ts";
+import { orNone, parseCount, parseGigabytes, parseSeconds } from "../../parsing/units.ts";
 import { print, say, table } from "../../terminal/output.ts";
 
 const UNIX_USER = [
@@ -30,16 +31,29 @@ export function addUserCommands(program: Command): void {
     .option(...UNIX_USER)
     .option("--expires-in <time>", "how long their token lasts (default: never)", parseSeconds)
     .action(add);
-  defineCommand(user, "set <name>", "record a person's Unix account", "labq user set ana --unix-user ana")
-    .requiredOption(...UNIX_USER)
-    .action(async (name: string, options: JsonOption & { unixUser: string }) => {
+  defineCommand(
+    user,
+    "set <name>",
+    "record a person's Unix account, or their limit on data",
+    "labq user set ana --unix-user ana",
+    "labq user set ana --data-limit 500GB",
+  )
+    .option(...UNIX_USER)
+    .option(
+      "--data-limit <size>",
+      "what their datasets may take; `none` returns to the cluster's setting",
+      orNone(parseGigabytes),
+    )
+    .action(async (name: string, options: JsonOption & { unixUser?: string; dataLimit?: number | "none" }) => {
+      const { unixUser, dataLimit } = options;
+      if (unixUser === undefined && dataLimit === undefined) throw new SetupError("give --unix-user or --data-limit");
       const client = connect();
       // putUser creates a person who does not exist, so a mistyped name must be caught first.
       if (!(await client.call("listUsers")).users.some((each) => each.name === name))
         throw new SetupError(`there is no person ${name}; add them with "labq user add ${name}"`);
       const person = await client.call("putUser", {
         params: { name },
-        body: { unixUser: options.unixUser === "none" ? null : options.unixUser },
+        body: { unixUser: unixUser === "none" ? null : unixUser, dataLimitGb: dataLimit === "none" ? null : dataLimit },
       });
       print(options, person, () => peopleTable([person]));
     });
@@ -98,7 +112,12 @@ async function add(
 
 function peopleTable(users: UserView[]): string {
   return table([
-    ["NAME", "UNIX USER", "ROLES"],
-    ...users.map(({ name, unixUser, roles }) => [name, unixUser, roles.join(", ") || "no valid token"]),
+    ["NAME", "UNIX USER", "DATA LIMIT", "ROLES"],
+    ...users.map(({ name, unixUser, dataLimitGb, roles }) => [
+      name,
+      unixUser,
+      typeof dataLimitGb === "number" ? formatMemory(dataLimitGb * MIB_PER_GB) : null,
+      roles.join(", ") || "no valid token",
+    ]),
   ]);
 }

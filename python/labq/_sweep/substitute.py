@@ -14,7 +14,7 @@ from .typos import describe_typos, words_of_script
 
 FILLED_FIELDS = {
     *("name", "labels", "env", "secrets", "workdir", "requirePaths", "outputs", "deps", "conda", "image"),
-    *("workerLabels", "gpuModels", "slotPool"),
+    *("workerLabels", "gpuModels", "slotPool", "inputs"),
 }
 
 # One job's values, by name.

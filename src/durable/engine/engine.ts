@@ -15,6 +15,7 @@ import type { Cluster } from "../state/cluster.ts";
 import { type LastingParts, openCluster } from "../state/cluster.ts";
 import type { Delivery } from "../state/notices.ts";
 import { Step } from "../state/step.ts";
+import { Collector } from "../trees/collector.ts";
 import { notifyWatchers } from "../views/watchers.ts";
 import { disconnect, onHello } from "../workers/connections.ts";
 import { onPreparing, onReport } from "../workers/reports.ts";
@@ -28,12 +29,14 @@ const ALARM_LEAD_MS = 5;
 /** Turns each event into one synchronous step: read, decide, write in one transaction, then send. */
 export class Engine {
   readonly #host: Host;
+  readonly #collector: Collector;
   #parts: LastingParts | undefined;
   #alarmAtMs: number | null;
   #timerAtMs = Number.POSITIVE_INFINITY;
 
   constructor(host: Host, alarmAtMs: number | null) {
     this.#host = host;
+    this.#collector = new Collector(host.files, (work) => this.step(work));
     this.#alarmAtMs = alarmAtMs;
   }
 
@@ -75,13 +78,14 @@ export class Engine {
 
   alarm(): Promise<void> | null {
     this.#alarmAtMs = null;
-    const expiring = this.step((cluster) => {
+    const [expiring, isCollecting] = this.step((cluster) => {
       cluster.chores.grantTurn();
       // Makes dashboards refresh their GPU readings: about once a minute while jobs run, and never when idle.
       cluster.announcer.noteNews();
-      return planExpiry(cluster);
+      return [planExpiry(cluster), this.#collector.plan(cluster)] as const;
     });
-    return expiring && this.#expire(expiring);
+    const expiry = expiring && this.#expire(expiring);
+    return isCollecting ? this.#collect(expiry) : expiry;
   }
 
   step<T>(work: (cluster: Cluster) => T): T {
@@ -120,6 +124,12 @@ export class Engine {
     if (isDone !== undefined) this.step((cluster) => finishExpiry(cluster, batch, isDone));
   }
 
+  /** After the expiry, since one alarm may have only a few calls to R2 under way. */
+  async #collect(expiry: Promise<void> | null): Promise<void> {
+    await expiry;
+    if (await this.#collector.advance()) this.#wakeBy(0, this.#host.now());
+  }
+
   /** The timer is only ever moved earlier or cleared. If it rings too soon, that step sets it again. */
   #setTimer(atMs: number): void {
     const isWanted = atMs !== Number.POSITIVE_INFINITY;
@@ -154,6 +164,7 @@ function finishStep(cluster: Cluster): void {
   dispatch(cluster);
   stores.queues.flush();
   stores.dependencies.flush();
+  stores.trees.flush(step.nowMs);
   scheduling.flush();
   cluster.workerWriter.flush(step.nowMs);
   const changedSets = stores.jobSets.flush();

@@ -27,16 +27,19 @@ export function doTimedDuties(
 
 /** When the alarm must ring. Infinite when nothing is due, as on an idle cluster. */
 export function nextDeadlineMs({
+  stores,
   scheduling,
   offers,
   chores,
   deadlines,
   notices,
   step,
-}: Parts<"scheduling" | "offers" | "chores" | "deadlines" | "notices" | "step">): number {
+}: Parts<"stores" | "scheduling" | "offers" | "chores" | "deadlines" | "notices" | "step">): number {
   const { fleet, backlog } = scheduling;
   const wantsPass = backlog.wantsPass && !offers.areTooMany;
   if (wantsPass || chores.arePending || deadlines.isExpiryWanted) return step.nowMs;
+  // A collection that is due later, when a push lapses, can wait until the cluster wakes for something else.
+  if (stores.trees.findDue(step.nowMs) !== undefined) return step.nowMs;
   // Jobs on offline workers do not count: there is no socket to watch, and their leases have a deadline of their own.
   const isWatching = fleet.unresponsiveWorkers > 0 || hasJobOnConnectedWorker(fleet);
   return Math.min(

@@ -10,6 +10,7 @@ import type { Parts } from "../state/cluster.ts";
 import { type Requester, requireAllowance } from "../state/spending.ts";
 import { requireAccess, requireRoomForPool, requireRoomForShape, requireSecrets } from "./admission.ts";
 import { findParents } from "./dependencies.ts";
+import { requireInputsKept } from "./inputs.ts";
 
 /** Queues an ended job again if it passes every check that a submit makes. Otherwise it throws, and the job stays. */
 export function reviveJob(
@@ -27,6 +28,7 @@ export function reviveJob(
   if (code !== undefined && !useSnapshot(cluster, { owner: job.owner, sha256: code }))
     throw new ApiError("conflict", `the code of job ${job.id} has expired; submit it anew`);
   requireSecrets(cluster, job.owner, job.spec, foundSecrets);
+  requireInputsKept(cluster, job);
 
   const { log, outputs } = stores.expired.value;
   const expiredAttempts = {

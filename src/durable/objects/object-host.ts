@@ -86,12 +86,25 @@ function filesOf(bucket: R2Bucket, cluster: string | undefined): Files {
     return `${cluster}/${path}`;
   };
   return {
+    get: async (path) => (await bucket.get(keyOf(path)))?.text(),
     put: async (path, text) => void (await bucket.put(keyOf(path), text)),
     async list(folder, cursor) {
       const prefix = keyOf(folder);
       const page = await bucket.list({ prefix, cursor });
       return {
         names: page.objects.map(({ key }) => key.slice(prefix.length)),
+        cursor: page.truncated ? page.cursor : undefined,
+      };
+    },
+    async describe(folder, cursor) {
+      const prefix = keyOf(folder);
+      const page = await bucket.list({ prefix, cursor, include: ["customMetadata"] });
+      return {
+        files: page.objects.map(({ key, size, customMetadata }) => ({
+          name: key.slice(prefix.length),
+          bytes: size,
+          tag: customMetadata?.tag,
+        })),
         cursor: page.truncated ? page.cursor : undefined,
       };
     },

@@ -1,5 +1,6 @@
 // Who may get at which file. The bytes go between the Worker and R2.
 
+import { treesOf } from "../../protocol/data/inputs.ts";
 import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import type { FileState } from "../../protocol/job.ts";
@@ -8,7 +9,7 @@ import type { Actor } from "../access/actor.ts";
 import { requireAttempt, requireOwnJob, requireRank } from "../access/lookups.ts";
 import { useSnapshot } from "../expiry/snapshots.ts";
 import type { Parts } from "../state/cluster.ts";
-import { rankPathOf, snapshotPathOf } from "../storage/file-paths.ts";
+import { objectFolderOf, rankPathOf, snapshotPathOf } from "../storage/file-paths.ts";
 import { viewAttempt } from "../views/jobs.ts";
 
 export function getSnapshot(
@@ -71,13 +72,20 @@ export const readOutput = listOutputs;
 export function createTicket(
   cluster: Parts<"stores" | "scheduling">,
   actor: Actor,
-  { body: { ref, use } }: InputOf<"createTicket">,
+  { body: { ref, use, tree } }: InputOf<"createTicket">,
 ): { path: string } {
   const { job, attempt, rank } = requireRank(cluster, actor, ref);
+  if (use === "tree") return { path: treePathOf(job, tree) };
   // Expiry has passed this job, and would never delete a file uploaded now.
   if (use !== "code" && viewAttempt(cluster, job, attempt)[`${use}State`] === "expired")
     throw new ApiError("not_found", `job ${job.id} ended too long ago for its files to be kept`);
   return { path: use === "code" ? codePathOf(job) : rankPathOf(use === "log" ? "logs" : "outputs", ref, rank) };
+}
+
+function treePathOf({ id, inputs }: Job, sha256: string | undefined): string {
+  const tree = treesOf(inputs).find((each) => each.sha256 === sha256);
+  if (!tree) throw new ApiError("not_found", `job ${id} has no such input`);
+  return objectFolderOf(tree.owner) + tree.sha256;
 }
 
 function codePathOf({ id, owner, spec }: Job): string {

@@ -4,6 +4,7 @@ import type { Actor } from "../access/actor.ts";
 import type { Cluster } from "../state/cluster.ts";
 import * as agents from "./agents.ts";
 import * as browsers from "./browsers.ts";
+import * as datasets from "./data/datasets.ts";
 import * as entering from "./entering.ts";
 import * as files from "./files.ts";
 import * as jobControl from "./job-control.ts";
@@ -32,6 +33,7 @@ export const operations = {
   ...relayed,
   ...entering,
   ...files,
+  ...datasets,
   ...people,
   ...secrets,
   ...jobSets,

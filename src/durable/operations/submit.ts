@@ -17,6 +17,7 @@ import {
 } from "../jobs/admission.ts";
 import { findParents } from "../jobs/dependencies.ts";
 import { dispatch } from "../jobs/dispatch.ts";
+import { fixInputs } from "../jobs/inputs.ts";
 import { isRepeatOf } from "../jobs/repeat.ts";
 import type { Parts } from "../state/cluster.ts";
 import { Effort } from "../state/effort.ts";
@@ -113,6 +114,7 @@ function admit(
 
   requireCode(cluster, actor.name, spec);
   requireSecrets(cluster, actor.name, spec, reads.secrets);
+  const inputs = fixInputs(cluster, actor, spec);
 
   const id = stores.ids.next(step.nowMs);
   const set = spec.jobSet === undefined ? undefined : stores.jobSets.find(queue, spec.jobSet);
@@ -123,6 +125,7 @@ function admit(
     queue,
     jobSetId,
     spec,
+    ...(inputs && { inputs }),
     timeLimitSeconds,
     unmetDependencies: unfinishedIds.length,
   };

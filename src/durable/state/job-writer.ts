@@ -135,6 +135,7 @@ export class JobWriter {
   #recordStateChange(step: Step, before: Job | null, job: Job): void {
     const { stores, scheduling, chores, notices } = this.#parts;
     stores.queues.recordChange(before, job);
+    stores.trees.recordChange(before, job);
     if (before) step.changedJobs.set(job.id, job);
     scheduling.preparationProgress.delete(job.id);
     if (job.state === "failed") notices.jobFailed(job);

@@ -13,3 +13,8 @@ export function rankPathOf(kind: "logs" | "outputs", { jobId, attempt, nonce }: 
 export function snapshotPathOf(owner: string, sha256: string): string {
   return `code/${encodeURIComponent(owner)}/${sha256}`;
 }
+
+/** Trees' objects are stored per owner too, so that knowing a hash gives nobody another person's bytes. */
+export function objectFolderOf(owner: string): string {
+  return `trees/${encodeURIComponent(owner)}/`;
+}

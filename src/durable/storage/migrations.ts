@@ -62,6 +62,16 @@ export const MIGRATIONS: string[][] = [
     "CREATE TABLE notices (name TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID",
     "CREATE TABLE audit (seq INTEGER PRIMARY KEY, record TEXT NOT NULL)",
   ],
+  [
+    `CREATE TABLE trees (
+      owner TEXT NOT NULL, sha256 TEXT NOT NULL, holders INTEGER NOT NULL, PRIMARY KEY (owner, sha256)
+    ) WITHOUT ROWID`,
+    "CREATE TABLE object_stores (name TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID",
+    "CREATE TABLE datasets (name TEXT PRIMARY KEY, last_version INTEGER NOT NULL) WITHOUT ROWID",
+    `CREATE TABLE dataset_versions (
+      name TEXT NOT NULL, version INTEGER NOT NULL, record TEXT NOT NULL, PRIMARY KEY (name, version)
+    ) WITHOUT ROWID`,
+  ],
 ];
 
 /** Runs inside the caller's transaction, so a failed migration leaves the old schema whole. */

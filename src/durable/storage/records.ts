@@ -6,7 +6,11 @@ export class RecordTable<Value, Key extends string | number = string> {
   readonly #table: string;
   readonly #key: string;
 
-  constructor(sql: Sql, table: "tokens" | "workers" | "queues" | "chores" | "people" | "notices", key: "id" | "name") {
+  constructor(
+    sql: Sql,
+    table: "tokens" | "workers" | "queues" | "chores" | "people" | "notices" | "object_stores",
+    key: "id" | "name",
+  ) {
     this.#sql = sql;
     this.#table = table;
     this.#key = key;

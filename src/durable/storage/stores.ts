@@ -1,7 +1,9 @@
-import type { TokenView } from "../../protocol/access.ts";
+import type { TokenView, UserView } from "../../protocol/access.ts";
 import { FIRST_MARK, type Mark } from "../../scheduling/limits/retention.ts";
 import type { Host, Sql } from "../host.ts";
 import { AuditLog } from "./audit.ts";
+import { DatasetStore } from "./data/datasets.ts";
+import { TreeStore } from "./data/trees.ts";
 import { DependencyStore } from "./dependencies.ts";
 import { Footprints } from "./footprints.ts";
 import { JobIds } from "./job-ids.ts";
@@ -43,9 +45,11 @@ export function openStores(host: Host, sql: Sql, nowMs: number) {
     queues: new QueueStore(sql, lastJobId),
     usage: new UsageStore(sql),
     tokens: new RecordTable<TokenView>(sql, "tokens", "id"),
-    people: new RecordTable<{ name: string; unixUser: string | null }>(sql, "people", "name"),
+    people: new RecordTable<Omit<UserView, "roles">>(sql, "people", "name"),
     secrets: new SecretStore(sql),
     snapshots: new SnapshotStore(sql),
+    trees: new TreeStore(sql),
+    datasets: new DatasetStore(sql),
     audit: new AuditLog(sql),
     settings: new SettingsStore(sql),
   };

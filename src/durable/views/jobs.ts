@@ -44,6 +44,7 @@ export class JobViewer {
       state: job.state,
       spec: this.#specOf(job),
       owner: job.owner,
+      inputs: job.inputs && Object.fromEntries(job.inputs.map(({ path, source }) => [path, source])),
       ...latest,
       exitCode: isOver ? latest.exitCode : null,
       reason: this.#reasonOf(job),

@@ -4,6 +4,7 @@ import { name, processText, timestamp } from "../fields.ts";
 import { randomId } from "../frames.ts";
 import { jobVariable } from "../job-spec.ts";
 import { SECRET_BYTES_MAX } from "../limits.ts";
+import { dataLimitGb } from "../settings.ts";
 import { closedObject } from "../validate.ts";
 import { ADMINS, cursor, type Endpoint, limit, nothing, READERS, SUBMITTERS } from "./common.ts";
 
@@ -58,10 +59,10 @@ export const peopleEndpoints = {
   },
   putUser: {
     route: "PUT /v1/users/{name}",
-    summary: "Add a person, or record their Unix account",
+    summary: "Add a person, or record their Unix account or limit on data",
     roles: ADMINS,
     params: z.object({ name }),
-    body: closedObject({ unixUser: unixUser.nullable().optional() }),
+    body: closedObject({ unixUser: unixUser.nullable().optional(), dataLimitGb: dataLimitGb.optional() }),
     answer: userView,
   },
   removeUser: {

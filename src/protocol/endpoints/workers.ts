@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { name } from "../fields.ts";
+import { name, sha256 } from "../fields.ts";
 import { attemptRef, randomId } from "../frames.ts";
 import { gpuView, workerView } from "../worker.ts";
 import { type Endpoint, nothing, onWorker, READERS } from "./common.ts";
@@ -45,9 +45,9 @@ export const workerEndpoints = {
   connectWorker: { route: "GET /v1/agent/socket", summary: "A worker's socket", roles: ["worker"], statuses: [101] },
   createTicket: {
     route: "POST /v1/agent/tickets",
-    summary: "Get a ticket for one attempt's code, log or outputs",
+    summary: "Get a ticket for one attempt's code, log, outputs or one of its trees",
     roles: ["worker"],
-    body: z.object({ ref: attemptRef, use: z.enum(["code", "log", "outputs"]) }),
+    body: z.object({ ref: attemptRef, use: z.enum(["code", "log", "outputs", "tree"]), tree: sha256.optional() }),
     answer: z.object({ ticket: z.string() }),
   },
   revealSecrets: {

@@ -12,6 +12,7 @@ import { openRelaySocket, requireUpgrade } from "../objects/calls.ts";
 import { lengthOf, serveObject } from "./bucket.ts";
 import { LogFile } from "./log-files.ts";
 import { outputUploadRoutes } from "./output-uploads.ts";
+import { treeRoutes } from "./trees.ts";
 
 export const ticketRoutes = new Hono<AppEnv>()
   .put(TICKET_PATHS.logSegment, async (c) => {
@@ -29,6 +30,7 @@ export const ticketRoutes = new Hono<AppEnv>()
   })
   .get(TICKET_PATHS.code, async (c) => serveObject(c, await redeemTicket(c, "code")))
   .route("/", outputUploadRoutes)
+  .route("/", treeRoutes)
   .get(TICKET_PATHS.relay, async (c) => {
     const channel = await redeemTicket(c, "relay");
     requireUpgrade(c);

@@ -19,6 +19,7 @@ export function orderFor(job: Job, attempt: Attempt, placement: Placement): Orde
     ref: refOf(job.id, attempt),
     spec: job.spec,
     prepareSeconds: prepareSecondsOf(attempt),
+    inputs: job.inputs,
     owner: job.owner,
     command,
     code,

@@ -19,7 +19,7 @@ const HEALTHY_RUN_MS = 600_000;
 
 export type Submission = Pick<
   Job,
-  "id" | "owner" | "queue" | "jobSetId" | "spec" | "timeLimitSeconds" | "unmetDependencies"
+  "id" | "owner" | "queue" | "jobSetId" | "spec" | "inputs" | "timeLimitSeconds" | "unmetDependencies"
 >;
 
 export function createJob(submission: Submission, nowMs: number): Job {

@@ -1,3 +1,4 @@
+import { cacheKeysOf, type FixedInput } from "../../protocol/data/inputs.ts";
 import type { Reason } from "../../protocol/fields.ts";
 import type { AttemptRef } from "../../protocol/frames.ts";
 import { type GpuUsage, HISTORY_ITEMS_MAX, hasEnded, isLive, type JobState } from "../../protocol/job.ts";
@@ -17,6 +18,8 @@ export interface Job {
   readonly spec: JobSpec;
   /** Present if `spec` is abridged, and so unfit for an order or a view. */
   readonly wholeSpecBytes?: number;
+  /** The spec's inputs, as they were fixed at the submit. */
+  readonly inputs?: readonly FixedInput[];
   readonly priority: number;
   readonly timeLimitSeconds: number | null;
   readonly state: JobState;
@@ -121,6 +124,11 @@ export function shapeOfJob(job: Job): Shape {
 
 export function programOf({ command }: JobSpec): string {
   return typeof command === "string" ? "sh" : (command[0] ?? "");
+}
+
+/** Keys of what the job would find ready on a worker that reports them as cached. */
+export function wantedKeysOf({ inputs = [] }: Job): string[] {
+  return inputs.flatMap((input) => (input.kind === "data" ? cacheKeysOf(input) : []));
 }
 
 /** What the job holds now. Each rank frees its own assignment when it ends. */

@@ -3,7 +3,7 @@
 import { failingSetOf } from "../lifecycle/hold-back.ts";
 import { isSuspectFor } from "../lifecycle/quarantine.ts";
 import type { Fleet } from "../model/fleet.ts";
-import { type Job, programOf } from "../model/job.ts";
+import { type Job, programOf, wantedKeysOf } from "../model/job.ts";
 import type { Shape } from "../model/shape.ts";
 import type { Assignment, CardRoom, Room, Worker } from "../model/worker.ts";
 import { pickWithinSite } from "./eligibility.ts";
@@ -18,6 +18,8 @@ export interface Option {
   sizeGb: number;
   /** Lower wins, whatever the cost. */
   penalty: number;
+  /** How many of the things that the job would like to find cached are not. Fewer wins, whatever the cost. */
+  cacheMisses: number;
   cost: number;
 }
 
@@ -30,7 +32,8 @@ export function listOptions(
 ): Option[] {
   const wholeMachines = countWholeMachines(fitting);
   // In a large lab most machines are alike, and empty or full, so few rooms need weighing.
-  const weighed = new Map<string, Omit<Option, "worker" | "penalty">>();
+  const weighed = new Map<string, Omit<Option, "worker" | "penalty" | "cacheMisses">>();
+  const wantedKeys = job ? wantedKeysOf(job) : [];
   return fitting.map((worker) => {
     const { room } = worker;
     let alike = weighed.get(signatureOf(room));
@@ -48,6 +51,7 @@ export function listOptions(
       model: alike.model,
       sizeGb: alike.sizeGb,
       penalty: (job ? penaltyOf(job, worker) : 0) + (spendsGpuMachine ? 1 : 0),
+      cacheMisses: countMisses(wantedKeys, worker),
       cost: alike.cost,
     };
   });
@@ -93,6 +97,7 @@ function countWholeMachines(workers: Worker[]): number[] {
 function compareOptions(a: Option, b: Option): number {
   return (
     a.penalty - b.penalty ||
+    a.cacheMisses - b.cacheMisses ||
     a.cost - b.cost ||
     a.worker.room.cards.length - b.worker.room.cards.length ||
     a.sizeGb - b.sizeGb ||
@@ -110,6 +115,12 @@ function penaltyOf(job: Job, worker: Worker): number {
   // The checkpoints of the last attempt are on that worker's disk, and rank 0 is the one that writes them.
   if (record.inventory.hasSharedDir) return 0;
   return rank === 0 ? -4 : -2;
+}
+
+function countMisses(wantedKeys: string[], { record }: Worker): number {
+  let misses = 0;
+  for (const key of wantedKeys) if (!record.condition.cached?.includes(key)) misses++;
+  return misses;
 }
 
 function chooseCards(shape: Shape, worker: Worker, demand: Demand): CardRoom[] {
