@@ -7,6 +7,7 @@ job.download("results")
 """
 
 from ._client import Client
+from ._data.tree import Dataset
 from ._errors import LabqError, RequestError, WaitTimeoutError
 from ._job import Job
 from ._job_set import JobSet
@@ -14,7 +15,7 @@ from ._notebook.magic import load_ipython_extension as load_ipython_extension
 from ._progress import current_shell as _current_shell
 from ._version import __version__
 
-__all__ = ["Client", "Job", "JobSet", "LabqError", "RequestError", "WaitTimeoutError", "__version__"]
+__all__ = ["Client", "Dataset", "Job", "JobSet", "LabqError", "RequestError", "WaitTimeoutError", "__version__"]
 
 if _current_shell() is not None:
     load_ipython_extension(_current_shell())

@@ -3,14 +3,18 @@ from __future__ import annotations
 import json
 import uuid
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from . import _routes as routes
 from ._code.snapshot import send_snapshot
 from ._connection import Connection, Json
+from ._data.pull import pull
+from ._data.push import push
+from ._data.tree import Dataset, dataset_of
 from ._defaults import warn_about_defaults
 from ._errors import LabqError, RequestError
-from ._fields import JobOptions
+from ._fields import JobOptions, StrPath
 from ._job import Job, list_jobs
 from ._job_set import JobSet
 from ._login import find_login
@@ -90,6 +94,33 @@ class Client:
         queue = queue or self._connection.call(routes.GET_CALLER)["name"]
         return JobSet(self._connection, self._connection.call(routes.GET_JOB_SET, queue=queue, set=name))
 
+    def push_dataset(self, name: str, folder: StrPath, *, shared: bool = False) -> Dataset:
+        """Stores a folder as the next version, unless nothing has changed. Every user may read a shared version."""
+        try:
+            return dataset_of(push(self._connection, name, Path(folder).expanduser(), shared))
+        except OSError as error:
+            raise LabqError(f"cannot read {folder}: {error}") from None
+
+    def datasets(self) -> list[Dataset]:
+        """Every version that the caller may read, by name and number."""
+        pages = [self._connection.call(routes.LIST_DATASETS, limit=1000)]
+        while pages[-1]["cursor"]:
+            pages.append(self._connection.call(routes.LIST_DATASETS, limit=1000, cursor=pages[-1]["cursor"]))
+        return [dataset_of(view) for page in pages for view in page["datasets"]]
+
+    def pull_dataset(self, name: str, folder: StrPath) -> Dataset:
+        """Downloads `NAME@VERSION`, or the newest version of `NAME`. The folder's other files stay."""
+        view = self._connection.call(routes.GET_DATASET, None, **split_version(name))
+        try:
+            pull(self._connection, view, Path(folder).expanduser())
+        except OSError as error:
+            raise LabqError(f"cannot write in {folder}: {error}") from None
+        return dataset_of(view)
+
+    def remove_dataset(self, name: str) -> None:
+        """Removes `NAME@VERSION`, or every version of `NAME`. Unfinished jobs keep their inputs."""
+        self._connection.call(routes.REMOVE_DATASET, None, **split_version(name))
+
     def set_secret(self, name: str, value: str) -> None:
         """Stores a value for the caller's jobs that have `secrets=[name]`. The value cannot be read back."""
         self._connection.call(routes.PUT_SECRET, {"value": value}, name=name)
@@ -114,6 +145,14 @@ class Client:
         if include:
             raise LabqError("include has no meaning without code, the folder to send")
         return {}
+
+
+def split_version(text: str) -> Json:
+    name, at, version = text.partition("@")
+    # The server would take an empty version to mean all of them.
+    if not name or (at and not version.isdigit()):
+        raise LabqError(f"{text!r} is not a dataset's name, or NAME@VERSION")
+    return {"name": name, "version": version or None}
 
 
 def with_key(spec: Json) -> Json:

@@ -12,7 +12,7 @@ from labq._fields import LIST_OPTIONS, JobOptions
 from labq._spec import camel_case
 
 ROUTES = {f"{route.method} {route.path}": route for route in vars(_routes).values() if isinstance(route, _routes.Route)}
-ROUTES_FOR_SUBMITTERS = r"/v1/(jobs|snapshots|secrets)\b|/job-sets"
+ROUTES_FOR_SUBMITTERS = r"/v1/(jobs|snapshots|datasets|secrets)\b|/job-sets"
 NOT_OFFERED = {
     # The client polls instead.
     "GET /v1/jobs/{id}/watch",

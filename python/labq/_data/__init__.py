@@ -1,0 +1,1 @@
+"""Datasets: folders stored by content, in the format of docs/trees.md."""
