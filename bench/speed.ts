@@ -1,4 +1,5 @@
 // `npm run bench`: labq beside BullMQ and a minimal Durable Object. Runs differ, so compare only within one.
+
 import os from "node:os";
 import { Command, Option } from "commander";
 import { table } from "../cli/terminal/output.ts";
@@ -8,6 +9,7 @@ import { measureBatches, measureStarts, measureThroughput } from "./speed/beside
 import { measureLives, measureOffers } from "./speed/beside-floor.ts";
 import { measureChurn, measureRegistration } from "./speed/connections.ts";
 import { measureWorkerCpu } from "./speed/cpu/routes.ts";
+import { measureData } from "./speed/data.ts";
 import { measureEntering } from "./speed/entering.ts";
 import { type Figure, isMet } from "./speed/figure.ts";
 import { measureNeighbour } from "./speed/neighbour.ts";
@@ -27,12 +29,15 @@ const WORKS = {
   neighbour: measureNeighbour,
   agent: measureAgent,
   enter: measureEntering,
+  data: measureData,
   cpu: measureWorkerCpu,
 };
 type Work = keyof typeof WORKS;
 
 const options = new Command("npm run bench --")
-  .description("Measure labq on this machine, beside its peers. BullMQ needs redis-server on PATH.")
+  .description(
+    "Measure labq on this machine, beside its peers. BullMQ needs redis-server on PATH, and `data` needs sshd and rsync.",
+  )
   .addOption(new Option("--only <works...>", "some of the works").choices(Object.keys(WORKS)))
   .option("--scale <fraction>", "shrink every count, to try the benchmark out", parseScale, 1)
   .option("--json", "print JSON")

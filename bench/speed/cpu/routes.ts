@@ -1,9 +1,11 @@
 // The Worker's routes at their largest inputs, against the free plan's 10 ms of CPU a request.
+
 import { createHash, randomBytes } from "node:crypto";
 import { SimulatedWorker } from "../../../cli/loadtest/simulated-worker.ts";
 import { sleep } from "../../../src/client/backoff.ts";
-import type { Client } from "../../../src/client/client.ts";
+import { type Client, pathOf } from "../../../src/client/client.ts";
 import { createClient } from "../../../src/node/network.ts";
+import { OBJECT_BYTES_MAX, PAGE_EXTENTS_MAX, TREE_PATHS } from "../../../src/protocol/data/tree.ts";
 import { TICKET_PATHS } from "../../../src/protocol/endpoints.ts";
 import * as limits from "../../../src/protocol/limits.ts";
 import type { Figure, Scale } from "../figure.ts";
@@ -46,7 +48,7 @@ export async function measureWorkerCpu(scale: Scale): Promise<Figure[]> {
   const submit = () => admin.submit({ command: "python train.py", gpus: 1, env: { SEED: 1 }, held: true });
   await measure("an isolate's first request, a submit", submit, () => meter.restart());
   await measure("a submit", submit);
-  for (const measureSome of [measureFiles, measureJobs, measureLab])
+  for (const measureSome of [measureFiles, measureTrees, measureJobs, measureLab])
     await measureSome({ admin, scale, bench, measure });
   return figures;
 }
@@ -126,6 +128,30 @@ async function measureStoredLog(
     log.upload("PUT", `${TICKET_PATHS.log}?hasSegments=true`, whole).then(() => sleep(scale(1000)));
   await measure("storing an 84 MB log, and deleting its segments", putWhole, putSegments);
   await measure("reading a 1 MB page of a stored log", reader(admin, path));
+}
+
+async function measureTrees({ admin, scale, measure }: Run): Promise<void> {
+  const params = { name: "bench" };
+  await admin.call("beginPush", { params, body: { bytes: 0 } });
+  const put = async (bytes: Buffer) => {
+    const sha256 = hashOf(bytes);
+    await admin.upload("PUT", pathOf("putObject", { params: { ...params, sha256 } }), bytes);
+    return sha256;
+  };
+  const putLines = (...lines: unknown[]) => put(Buffer.from(lines.map((line) => JSON.stringify(line)).join("\n")));
+  const content = randomBytes(scale(OBJECT_BYTES_MAX));
+  const pack = await put(content);
+  const route = pathOf("putObject", { params: { ...params, sha256: pack } });
+  await measure("storing a 32 MB pack", () => admin.upload("PUT", route, content));
+  // Just under the sizes at which the Offloader takes over.
+  const page = await putLines(Array(PAGE_EXTENTS_MAX).fill([pack, 0, content.length]), []);
+  const tree = await putLines({ format: 1, files: 0, bytes: 0, pages: Array(950).fill(page) }, [pack]);
+  await admin.call("finishPush", { params, body: { tree } });
+  const ticketed = admin.with({ token: (await admin.call("getDataset", { params, query: {} })).ticket });
+  const read = `${TREE_PATHS.content(0)}?ranges=0-${16 * content.length - 1}`;
+  await measure("reading 512 MB of a dataset from 16 packs", async () => {
+    for await (const _ of ticketed.download(read));
+  });
 }
 
 async function measureJobs({ admin, scale, measure }: Run): Promise<void> {

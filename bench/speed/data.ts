@@ -1,0 +1,169 @@
+// Datasets, beside `rsync -a` over ssh. Both ends are on this machine, so this measures work and not a network.
+
+import { execFile } from "node:child_process";
+import { hash, randomFillSync } from "node:crypto";
+import fs from "node:fs";
+import os from "node:os";
+import path from "node:path";
+import { promisify } from "node:util";
+import { LABQ_BIN } from "../../scripts/build.ts";
+import { readProc } from "../../src/node/processes.ts";
+import { OBJECT_BYTES_MAX } from "../../src/protocol/data/tree.ts";
+import { formatBytes } from "../../src/protocol/format.ts";
+import { KIB, MIB } from "../../src/protocol/limits.ts";
+import type { Figure, Scale } from "./figure.ts";
+import { Labq, SECRETS } from "./labq.ts";
+import { startOpenSsh } from "./openssh.ts";
+import { alternate, median, timeMs } from "./sampling.ts";
+import { startTimer } from "./start-signal.ts";
+import { Workbench } from "./workbench.ts";
+
+const run = promisify(execFile);
+const MEMORY_TARGET: Figure["target"] = ["at most", 400];
+const PRINT_PEAK = "data:text/javascript,process.on('exit',()=>console.log(process.resourceUsage().maxRSS))";
+
+interface Bucket {
+  put(key: string, value: Blob, options: { sha256: string }): Promise<unknown>;
+}
+
+interface Folder {
+  files: number;
+  fileBytes: number;
+}
+
+export async function measureData(scale: Scale): Promise<Figure[]> {
+  return [
+    ...(await measureBesideRsync({ files: scale(100_000), fileBytes: 10 * KIB })),
+    ...(await measureBesideRsync({ files: 1, fileBytes: scale(2048) * MIB })),
+    ...(await measureMemory({ files: scale(1_000_000), fileBytes: 100 })),
+  ];
+}
+
+async function measureBesideRsync(folder: Folder): Promise<Figure[]> {
+  await using bench = new Workbench();
+  const rig = await DataRig.start(bench, folder);
+  const { host, options } = await startOpenSsh(bench);
+  const rsync = (from: string, to: string) => run("rsync", ["-a", "-e", ["ssh", ...options].join(" "), `${from}/`, to]);
+  const remote = `${host}:${bench.newFolder()}`;
+  const [push, send] = [() => rig.push(), () => rsync(rig.source, remote)];
+  const beside = (what: string, ours: number, theirs: number, most: number): Figure => ({
+    what: `${rig.name}: ${what}`,
+    unit: "s",
+    value: ours / 1000,
+    peer: { name: "rsync", value: theirs / 1000 },
+    target: ["at most", most],
+  });
+
+  const firstPush = beside("first push", await timeAlone(push), await timeAlone(send), 2);
+  const floorMs = await timeAlone(() => rig.storeDirectly(folder.files * folder.fileBytes));
+  const [pushes, sends] = await alternate(
+    { warmUp: 0, rounds: 5 },
+    () => timeAlone(push),
+    () => timeAlone(send),
+  );
+  const fetchMs = await timeAlone(() => rig.timeStart(true));
+  const receiveMs = await timeAlone(() => rsync(remote, bench.newFolder()));
+  const [cached, plain] = await alternate(
+    { warmUp: 1, rounds: 7 },
+    () => rig.timeStart(true),
+    () => rig.timeStart(false),
+  );
+  return [
+    firstPush,
+    { ...firstPush, peer: { name: "local R2 alone", value: floorMs / 1000 }, target: undefined },
+    beside("push with nothing changed", median(pushes), median(sends), 1),
+    beside("first fetch, from the submit to the job's start", fetchMs, receiveMs, 2),
+    {
+      what: `${rig.name}: added to a job's start once cached`,
+      unit: "s",
+      value: (median(cached) - median(plain)) / 1000,
+      target: ["at most", 0.5],
+    },
+    ...rig.memoryFigures(),
+  ];
+}
+
+/** The second version costs more memory than the first, since both sides then index the first's chunks. */
+async function measureMemory(folder: Folder): Promise<Figure[]> {
+  await using bench = new Workbench();
+  const rig = await DataRig.start(bench, folder);
+  for (const added of ["first", "second"]) {
+    fs.writeFileSync(path.join(rig.source, added), added);
+    await rig.push();
+    await rig.timeStart(true);
+  }
+  return rig.memoryFigures();
+}
+
+/** After what earlier work wrote has reached the disk. */
+async function timeAlone(work: () => Promise<unknown>): Promise<number> {
+  await run("sync", ["--file-system", os.tmpdir()]);
+  return timeMs(work);
+}
+
+/** A folder, a cluster to push it to, and a worker to fetch it. */
+class DataRig {
+  readonly name: string;
+  readonly source: string;
+  readonly #labq: Labq;
+  readonly #agentPid: number;
+  readonly #stateHome: string;
+  readonly #timer: ReturnType<typeof startTimer>;
+  #cliPeakMiB = 0;
+
+  constructor(bench: Workbench, labq: Labq, agentPid: number, folder: Folder) {
+    const { files, fileBytes } = folder;
+    this.name = `${files === 1 ? "One file" : `${files.toLocaleString("en")} files`} of ${formatBytes(fileBytes)}`;
+    this.source = fill(bench.newFolder(), folder);
+    this.#labq = labq;
+    this.#agentPid = agentPid;
+    this.#stateHome = bench.newFolder();
+    this.#timer = startTimer(bench);
+  }
+
+  static async start(bench: Workbench, folder: Folder): Promise<DataRig> {
+    const labq = await Labq.start(bench);
+    return new DataRig(bench, labq, (await labq.addAgent(1)).pid ?? 0, folder);
+  }
+
+  async push(): Promise<void> {
+    const login = { LABQ_URL: this.#labq.admin.url, LABQ_TOKEN: SECRETS.LABQ_ADMIN_TOKEN };
+    const args = ["--import", PRINT_PEAK, LABQ_BIN, "data", "push", "bench", this.source];
+    const env = { ...process.env, ...login, XDG_STATE_HOME: this.#stateHome };
+    const { stdout } = await run(process.execPath, args, { env });
+    this.#cliPeakMiB = Math.max(this.#cliPeakMiB, Number(stdout.trim().split("\n").at(-1)) / KIB);
+  }
+
+  /** The floor under a push: Miniflare's R2 hashes what it stores in JavaScript, 4 KB at a time. */
+  async storeDirectly(bytes: number): Promise<void> {
+    const { FILES } = await this.#labq.miniflare.getBindings<{ FILES: Bucket }>();
+    const pack = randomFillSync(Buffer.alloc(Math.min(bytes, OBJECT_BYTES_MAX)));
+    const sha256 = hash("sha256", pack);
+    for (let stored = 0; stored < bytes; stored += pack.length) await FILES.put("floor", new Blob([pack]), { sha256 });
+  }
+
+  timeStart(hasInput: boolean): Promise<number> {
+    return this.#timer((command) => this.#labq.submit({ command, inputs: hasInput ? { data: "data:bench" } : {} }));
+  }
+
+  memoryFigures(): Figure[] {
+    const agentPeakMiB = Number(/^VmHWM:\s+(\d+)/m.exec(readProc(this.#agentPid, "status") ?? "")?.[1]) / KIB;
+    return [
+      { what: `${this.name}: the CLI's peak memory`, unit: "MB", value: this.#cliPeakMiB, target: MEMORY_TARGET },
+      { what: `${this.name}: the agent's peak memory`, unit: "MB", value: agentPeakMiB, target: MEMORY_TARGET },
+    ];
+  }
+}
+
+/** With random bytes, a thousand files to a folder. */
+function fill(dir: string, { files, fileBytes }: Folder): string {
+  const piece = Buffer.alloc(Math.min(fileBytes, MIB));
+  for (let index = 0; index < files; index++) {
+    const folder = path.join(dir, `part-${Math.floor(index / 1000)}`);
+    if (index % 1000 === 0) fs.mkdirSync(folder);
+    const file = fs.openSync(path.join(folder, `sample-${index}.bin`), "w");
+    for (let written = 0; written < fileBytes; ) written += fs.writeSync(file, randomFillSync(piece));
+    fs.closeSync(file);
+  }
+  return dir;
+}
