@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
@@ -30,6 +31,8 @@ export class Scratch {
         // It has ended.
       }
     }
+    // An agent's copies of datasets are read-only, which stops any user but root.
+    if (process.getuid() !== 0) spawnSync("chmod", ["-R", "u+rwX", this.dir]);
     fs.rmSync(this.dir, { recursive: true, force: true, maxRetries: 10 });
   }
 }

@@ -25,6 +25,18 @@ test("a job pulls its image, and sees its code in the container", async (context
   expect(run.code).toBe(0);
 });
 
+test("a private dataset is read-only in the container", async (context) => {
+  const { lab, host } = await labWithDocker(context);
+  lab.write("corpus/x", "stored\n");
+  await lab.run(["data", "push", "corpus", "corpus"]);
+  const spec = {
+    command: "cat in/x; echo > in/y",
+    image: await addImage(host, "busybox"),
+    inputs: { in: "data:corpus" },
+  };
+  expect(await lab.log(await lab.submit(spec))).toMatch(/^stored\n.*Read-only file system/);
+});
+
 test("cancel signals the program in the container, and removes the container", async (context) => {
   const { lab, host } = await labWithDocker(context);
   const stubborn = `import signal, time
