@@ -112,12 +112,12 @@ async function add(
 
 function peopleTable(users: UserView[]): string {
   return table([
-    ["NAME", "UNIX USER", "DATA LIMIT", "ROLES"],
+    ["NAME", "UNIX USER", "ROLES", "DATA LIMIT"],
     ...users.map(({ name, unixUser, dataLimitGb, roles }) => [
       name,
       unixUser,
-      typeof dataLimitGb === "number" ? formatMemory(dataLimitGb * MIB_PER_GB) : null,
       roles.join(", ") || "no valid token",
+      typeof dataLimitGb === "number" ? formatMemory(dataLimitGb * MIB_PER_GB) : null,
     ]),
   ]);
 }
