@@ -7,12 +7,12 @@ import { hash } from "node:crypto";
 import fs from "node:fs";
 import path from "node:path";
 import { sleep } from "../../src/client/backoff.ts";
-import { readRecord, removeTree, withoutDisk, writeRecord } from "../../src/node/files.ts";
+import { hasCode, readRecord, removeTree, withoutDisk, writeRecord } from "../../src/node/files.ts";
 import { BOOT_ID, sinceBootMs } from "../../src/node/processes.ts";
 import { SYSTEM_PATH } from "../../src/node/system-tool.ts";
 import type { TreeSource } from "../../src/node/trees/reader.ts";
 import type { TreeName } from "../../src/protocol/data/tree.ts";
-import { formatBytes } from "../../src/protocol/format.ts";
+import { formatBytes, messageOf } from "../../src/protocol/format.ts";
 import { CACHE_KEYS_MAX } from "../../src/protocol/limits.ts";
 import type { Account } from "../machine/account.ts";
 import type { DiskGauge } from "../machine/disk.ts";
@@ -23,6 +23,8 @@ import { runTool } from "../prepare/tool.ts";
 const FLUSHED_AFTER_MS = 5 * 60_000;
 /** About what a file takes besides its bytes: the rest of its last block, and its entry in the manifest. */
 const FILE_OVERHEAD_BYTES = 4096;
+/** Too long; not UTF-8, on a Mac; or the same as another but for its case. */
+const NAME_ERRORS = ["ENAMETOOLONG", "EILSEQ", "EEXIST"];
 const DOOMED_SUFFIX = ".deleted";
 
 export interface Wanted {
@@ -156,6 +158,10 @@ export class TreeCache {
           : undefined,
       signal,
       onProgress: (done, total) => progress(`fetching ${label}: ${formatBytes(done)} of ${formatBytes(total)}`),
+    }).catch((error: unknown) => {
+      // As the system's own error, it would count against this worker.
+      if (!NAME_ERRORS.some((code) => hasCode(error, code))) throw error;
+      throw new Error(`${label} has a name that this disk cannot hold: ${messageOf(error).slice(0, 300)}`);
     });
     await this.#seal(name, onlyFor);
     this.#save(name, { ...copy, sealed: { bootId: BOOT_ID, atMs: sinceBootMs(), isFlushed: false } });

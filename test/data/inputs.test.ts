@@ -5,7 +5,7 @@ import { parseJobSpec } from "../../src/protocol/job-spec.ts";
 import { MIB } from "../../src/protocol/limits.ts";
 import { startLab } from "../support/lab.ts";
 import { eventually } from "../support/scratch.ts";
-import { push } from "./support.ts";
+import { push, pushByHand } from "./support.ts";
 
 const run = async (lab, command, source = "data:d", fields = {}) =>
   lab.log(await lab.submit({ command, inputs: { data: source }, ...fields }));
@@ -51,6 +51,9 @@ test("an input is fixed at the submit, takes the place of the code's folder, and
   const refused = await lab.run(["run", "--input", "up/x=data:d", "--", "true"], { cwd: lab.path("work") });
   expect(refused.stderr).toContain("the code has a link or a file where up/x needs a folder");
   expect(lab.lines("d/x")).toEqual(["second"]);
+  await pushByHand(lab.client, "long", { entries: [["folder", "x".repeat(300)]] });
+  const { reason } = await lab.until(await lab.submit({ command: "true", inputs: { a: "data:long" } }), "failed");
+  expect(reason.message).toContain("data:long@1 has a name that this disk cannot hold");
 });
 
 test("whatever a job does to its input, the next sees what was stored", async (context) => {
