@@ -11,9 +11,10 @@ import type { Store } from "../../src/node/trees/packer.ts";
 import { type PushOptions, pushTree, type Survey, surveyFolder } from "../../src/node/trees/push.ts";
 import { saveManifestPart } from "../../src/node/trees/reader.ts";
 import { Stamps } from "../../src/node/trees/stamps.ts";
-import type { DatasetView } from "../../src/protocol/data/dataset.ts";
+import { type DatasetView, datasetName } from "../../src/protocol/data/dataset.ts";
 import { TREE_BYTES_MAX, TREE_FILES_MAX } from "../../src/protocol/data/tree.ts";
 import { formatBytes, plural } from "../../src/protocol/format.ts";
+import { validate } from "../../src/protocol/validate.ts";
 import { readerOf, TRANSFER_PATIENCE_MS } from "./reading.ts";
 
 /** Objects that a push counted on can be deleted under it, if their version is removed meanwhile. */
@@ -51,7 +52,7 @@ export class DatasetPush {
     const own = path.join(stateDir, hash("sha256", JSON.stringify([client.url, name, fs.realpathSync(dir)])));
     this.#client = client;
     this.#request = request;
-    this.#params = { name };
+    this.#params = { name: validate(datasetName, name, "the name") };
     this.#stampsFile = path.join(own, "stamps");
     this.#manifestDir = path.join(own, "manifest");
   }

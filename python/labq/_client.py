@@ -96,6 +96,8 @@ class Client:
 
     def push_dataset(self, name: str, folder: StrPath, *, shared: bool = False) -> Dataset:
         """Stores a folder as the next version, unless nothing has changed. Every user may read a shared version."""
+        if not name[:1].isalnum():
+            raise LabqError(f"{name!r} is not a dataset's name, which starts with a letter or digit")
         try:
             return dataset_of(push(self._connection, name, Path(folder).expanduser(), shared))
         except OSError as error:
@@ -150,7 +152,7 @@ class Client:
 def split_version(text: str) -> Json:
     name, at, version = text.partition("@")
     # The server would take an empty version to mean all of them.
-    if not name or (at and not version.isdigit()):
+    if not name[:1].isalnum() or (at and not version.isdigit()):
         raise LabqError(f"{text!r} is not a dataset's name, or NAME@VERSION")
     return {"name": name, "version": version or None}
 
