@@ -6,7 +6,9 @@ import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
 import { promisify } from "node:util";
+import { startLocalCluster } from "../../cli/machine/local-cluster.ts";
 import { LABQ_BIN } from "../../scripts/build.ts";
+import { createClient } from "../../src/node/network.ts";
 import { readProc } from "../../src/node/processes.ts";
 import { OBJECT_BYTES_MAX } from "../../src/protocol/data/tree.ts";
 import { formatBytes } from "../../src/protocol/format.ts";
@@ -21,10 +23,15 @@ import { Workbench } from "./workbench.ts";
 const run = promisify(execFile);
 const MEMORY_TARGET: Figure["target"] = ["at most", 400];
 const PRINT_PEAK = "data:text/javascript,process.on('exit',()=>console.log(process.resourceUsage().maxRSS))";
-
-interface Bucket {
-  put(key: string, value: Blob, options: { sha256: string }): Promise<unknown>;
-}
+/** A Worker that does nothing but store a request's body under its hash. */
+const BARE_STORE = `class Unused {}
+export { Unused as Scheduler, Unused as Relay, Unused as Directory, Unused as Offloader };
+export default {
+  async fetch({ url, body }, { FILES }) {
+    await FILES.put("object", body, { sha256: url.slice(-64) });
+    return Response.json({});
+  },
+};`;
 
 interface Folder {
   files: number;
@@ -55,7 +62,7 @@ async function measureBesideRsync(folder: Folder): Promise<Figure[]> {
   });
 
   const firstPush = beside("first push", await timeAlone(push), await timeAlone(send), 2);
-  const floorMs = await timeAlone(() => rig.storeDirectly(folder.files * folder.fileBytes));
+  const floorMs = await timeLocalR2(bench, folder.files * folder.fileBytes);
   const [pushes, sends] = await alternate(
     { warmUp: 0, rounds: 5 },
     () => timeAlone(push),
@@ -95,6 +102,22 @@ async function measureMemory(folder: Folder): Promise<Figure[]> {
   return rig.memoryFigures();
 }
 
+/** The floor under a push: Miniflare's R2 hashes what it stores in JavaScript, 4 KB at a time. */
+async function timeLocalR2(bench: Workbench, bytes: number): Promise<number> {
+  const { miniflare, url } = await startLocalCluster({
+    script: BARE_STORE,
+    dir: bench.newFolder(),
+    port: 0,
+    secrets: {},
+  });
+  const client = createClient(url, "none");
+  const pack = randomFillSync(Buffer.alloc(Math.min(bytes, OBJECT_BYTES_MAX)));
+  const route = `/${hash("sha256", pack)}`;
+  return timeAlone(async () => {
+    for (let left = bytes; left > pack.length / 2; left -= pack.length) await client.upload("PUT", route, pack);
+  }).finally(() => miniflare.dispose());
+}
+
 /** After what earlier work wrote has reached the disk. */
 async function timeAlone(work: () => Promise<unknown>): Promise<number> {
   await run("sync", ["--file-system", os.tmpdir()]);
@@ -132,14 +155,6 @@ class DataRig {
     const env = { ...process.env, ...login, XDG_STATE_HOME: this.#stateHome };
     const { stdout } = await run(process.execPath, args, { env });
     this.#cliPeakMiB = Math.max(this.#cliPeakMiB, Number(stdout.trim().split("\n").at(-1)) / KIB);
-  }
-
-  /** The floor under a push: Miniflare's R2 hashes what it stores in JavaScript, 4 KB at a time. */
-  async storeDirectly(bytes: number): Promise<void> {
-    const { FILES } = await this.#labq.miniflare.getBindings<{ FILES: Bucket }>();
-    const pack = randomFillSync(Buffer.alloc(Math.min(bytes, OBJECT_BYTES_MAX)));
-    const sha256 = hash("sha256", pack);
-    for (let stored = 0; stored < bytes; stored += pack.length) await FILES.put("floor", new Blob([pack]), { sha256 });
   }
 
   timeStart(hasInput: boolean): Promise<number> {
