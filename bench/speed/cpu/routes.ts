@@ -145,11 +145,11 @@ async function measureTrees({ admin, scale, measure }: Run): Promise<void> {
   await measure("storing a 32 MB pack", () => admin.upload("PUT", route, content));
   // Just under the sizes at which the Offloader takes over.
   const page = await putLines(Array(PAGE_EXTENTS_MAX).fill([pack, 0, content.length]), []);
-  const tree = await putLines({ format: 1, files: 0, bytes: 0, pages: Array(950).fill(page) }, [pack]);
+  const tree = await putLines({ format: 1, files: 0, bytes: 0, pages: Array(240).fill(page) }, [pack]);
   await admin.call("finishPush", { params, body: { tree } });
   const ticketed = admin.with({ token: (await admin.call("getDataset", { params, query: {} })).ticket });
-  const read = `${TREE_PATHS.content(0)}?ranges=0-${16 * content.length - 1}`;
-  await measure("reading 512 MB of a dataset from 16 packs", async () => {
+  const read = `${TREE_PATHS.content(0)}?ranges=0-${8 * content.length - 1}`;
+  await measure("reading 256 MB of a dataset from 8 packs", async () => {
     for await (const _ of ticketed.download(read));
   });
 }

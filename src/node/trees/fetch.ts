@@ -10,7 +10,8 @@ import { TaskPool } from "./task-pool.ts";
 import { Pauses, toBytePath } from "./walk.ts";
 
 const READS_AT_ONCE = 4;
-const READ_BYTES_MAX = 512 * MIB;
+/** Six full packs, which the Worker can serve without the Offloader. */
+const READ_BYTES_MAX = 192 * MIB;
 
 export interface FetchOptions {
   /** See `Destination`. */

@@ -14,7 +14,7 @@ import { offloadIf } from "../objects/offload.ts";
 import { guarded, INERT_BYTES, keyOf, lengthOf, serveObject } from "./bucket.ts";
 
 /** Past any of these, a read could take more CPU time than the Worker has. */
-const IN_WORKER_MAX = { rootBytes: 64 * KIB, ranges: 16, extents: 16 };
+const IN_WORKER_MAX = { rootBytes: 16 * KIB, ranges: 8, extents: 8 };
 /** Cloudflare lets a request wait for six answers at once. */
 const READS_AHEAD = 5;
 
