@@ -59,16 +59,10 @@ export class Visits {
   begin(): void {
     this.#isRunning = true;
     const { entry, visitors } = this.#execution;
-    if (hasConsole(entry)) this.#openConsole();
-    const parent = visitors.dir;
-    for (const name of fs.existsSync(parent) ? fs.readdirSync(parent) : []) {
-      if (!name.startsWith(PREFIX) || !fs.existsSync(path.join(parent, name, "main"))) continue;
-      const process = new VisitProcess(path.join(parent, name));
-      process.giveUpUnlessAlive();
-      const id = name.slice(PREFIX.length);
-      this.#takenOver.add(id);
-      this.#visits.set(id, Promise.resolve(this.#host(id, process)));
-    }
+    // An agent may have died while it removed one of these folders.
+    if (hasConsole(entry)) withoutDisk(() => this.#openConsole());
+    const names = fs.existsSync(visitors.dir) ? fs.readdirSync(visitors.dir) : [];
+    for (const name of names) if (name.startsWith(PREFIX)) withoutDisk(() => this.#takeOver(name.slice(PREFIX.length)));
   }
 
   /** Call once the attempt's processes have gone. Resolves when the console's last output is in the log. */
@@ -117,6 +111,13 @@ export class Visits {
     const process = await VisitProcess.spawn(path.join(visitors.dir, PREFIX + open.id), marker);
     process.start(launch, { terminal: open.terminal, cgroup: visitors.cgroup, uid: context.account?.uid });
     return this.#host(open.id, process);
+  }
+
+  #takeOver(id: string): void {
+    const process = new VisitProcess(path.join(this.#execution.visitors.dir, PREFIX + id));
+    process.giveUpUnlessAlive();
+    this.#takenOver.add(id);
+    this.#visits.set(id, Promise.resolve(this.#host(id, process)));
   }
 
   #host(id: string, process: VisitProcess): Visit {

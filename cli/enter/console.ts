@@ -56,6 +56,7 @@ async function connect(
     });
   } catch (error) {
     if (hasStatus(error, 401)) throw error;
+    if (error instanceof Error && hasStatus(error.cause, 409)) say(error.message);
     const job = await client.call("getJob", { params: { id } });
     // The job's own end says more than this error does.
     if (job.attempt !== attempt || job.state !== "running") return;

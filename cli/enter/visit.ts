@@ -95,7 +95,7 @@ export class Visit {
       } catch (error) {
         if (this.#isLeaving) break;
         if (this.#epoch !== undefined && hasStatus(error, 409))
-          throw new SetupError(`${error.message}; the end of the output may be missing`);
+          throw new SetupError(`${error.message}; the end of the output may be missing`, { cause: error });
         if (!isTransient(error) || Date.now() - this.#contactMs > this.#patienceMs) throw error;
         // Most sockets that drop are replaced at once, and nobody needs to know.
         if (this.#epoch !== undefined && error.code !== "dropped" && !this.#isAway) {

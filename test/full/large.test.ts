@@ -1,7 +1,9 @@
 import fs from "node:fs";
 import net from "node:net";
 import { expect, test } from "vitest";
+import { Channel } from "../../src/client/channel.ts";
 import { readProc } from "../../src/node/processes.ts";
+import { RELAYED_PER_TOKEN_MAX } from "../../src/protocol/limits.ts";
 import { startLab } from "../support/lab.ts";
 import { forwardTo } from "../support/tunnel.ts";
 
@@ -52,4 +54,20 @@ test("a reader that stalls on 1 GB holds back its sender, fills nobody's memory,
   let received = 0;
   for await (const bytes of reader) received += bytes.length;
   expect([received, Math.max(peakMiBOf(agent.pid), peakMiBOf(forward.pid)) < 300]).toEqual([2 ** 30, true]);
+});
+
+test("one token cannot take all of the Relay's sockets", async (context) => {
+  const lab = await startLab(context);
+  await lab.addProtocolWorker("w", { slots: { service: 2 } });
+  const [ana, ben] = [await lab.person("ana"), await lab.person("ben")];
+  const connect = async ({ client }, params) => {
+    const channel = await Channel.open((listener) => client.connect("forwardJob", { params, query: {} }, listener));
+    lab.closeWith(() => channel.close());
+  };
+  const jobs = [];
+  for (const { client } of [ana, ben])
+    jobs.push(await lab.until(await client.submit({ command: "wait", type: "service" }), "running"));
+  for (let count = 0; count < RELAYED_PER_TOKEN_MAX; count++) await connect(ana, jobs[0]);
+  await expect(connect(ana, jobs[0])).rejects.toMatchObject({ status: 429 });
+  await connect(ben, jobs[1]);
 });

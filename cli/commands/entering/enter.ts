@@ -28,6 +28,7 @@ export function addEnterCommands(program: Command): void {
     .usage("[options] JOB -- COMMAND...")
     .description("run a command inside a running job, and exit with its code")
     .option(...RANK_OPTION)
+    .showHelpAfterError("(the command goes after --)")
     .option("-t, --tty", "give it a terminal, as htop needs")
     .addHelpText(
       "after",

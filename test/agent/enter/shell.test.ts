@@ -26,8 +26,10 @@ test("a new shell says why it waits, keeps what was typed, and outlasts a deploy
   await shows(shell, /sleep-42/);
   shell.type("\x03");
   await shows(shell, /\^C/);
+  await lab.miniflare.unsafeEvictDurableObject("labq", "Relay", { name: "default", webSockets: "hibernate" });
   shell.type("echo status-$?\n");
   await shows(shell, /status-130/);
+  expect(shell.stdout).not.toContain("trying again");
 
   await lab.stopScheduler();
   await agent.kill();
