@@ -109,7 +109,7 @@ export class GpuJob {
   #stopFor(reason: Reason, nowMs: number): void {
     const { visitors } = this.execution;
     const sinceMs = nowMs - this.#visitorsStoppedAtMs;
-    if (visitors.haveCome && sinceMs > VISITORS_FIRST.onceInMs) {
+    if (visitors.haveCome && visitors.whyStopped === undefined && sinceMs > VISITORS_FIRST.onceInMs) {
       this.#visitorsStoppedAtMs = nowMs;
       visitors.stop(`the job and what had entered it ${reason.message}`);
     } else if (sinceMs > VISITORS_FIRST.waitMs) {

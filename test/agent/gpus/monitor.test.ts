@@ -56,6 +56,12 @@ test("a job is stopped after 30 s of work on a card that it does not hold, and n
     entry: { run: "7-1", startedAtMs: 0, order: { ref: { jobId: 7 }, gpus: [cardId(1)], vramMiB: null } },
     main: () => statOf(process.pid).identity,
     stop: (reason) => stops.push(reason),
+    visitors: {
+      haveCome: true,
+      stop(why) {
+        this.whyStopped = why;
+      },
+    },
   };
   monitor.admit(new GpuJob(execution, ({ warnings }) => reports.push(...warnings)));
   // The card is one that the agent does not even offer.
@@ -74,6 +80,11 @@ test("a job is stopped after 30 s of work on a card that it does not hold, and n
   for (const seconds of [1240, 1265]) await useAt(seconds, 8192);
   expect(stops).toEqual([]);
   await useAt(1270, 8192);
+  expect([stops, execution.visitors.whyStopped]).toEqual([
+    [],
+    expect.stringContaining("what had entered it used 8 GB"),
+  ]);
+  await useAt(1290, 8192);
   expect(stops).toEqual([
     { code: "gpu_not_held", message: expect.stringMatching(`^used 8 GB of card ${cardId(0)}.*deepspeed`) },
   ]);
