@@ -1,10 +1,10 @@
 import fs from "node:fs";
 import { expect, test } from "vitest";
-import { condaEnvironment } from "../support/conda.ts";
+import { depsEnvironment } from "../support/conda.ts";
 import { startLab } from "../support/lab.ts";
 import { setuptoolsOf, startIndex, wheelOf } from "../support/package-index.ts";
 
-const TOOLS = condaEnvironment("uv", "pixi", "python=3.12", "setuptools");
+const TOOLS = depsEnvironment();
 const LAUNCHER = "import runpy, sys\ndef main(): runpy.run_module(sys.argv[1], run_name='__main__')";
 const WHEELS = [
   setuptoolsOf(TOOLS),

@@ -25,3 +25,8 @@ export function condaEnvironment(...packages) {
 export function jupyterEnvironment() {
   return condaEnvironment("python=3.12", "jupyterlab", "nbconvert", "ipykernel", "ruff", "mypy", "pip");
 }
+
+/** The tools that `--deps` drives, and a Python for them. */
+export function depsEnvironment() {
+  return condaEnvironment("uv", "pixi", "python=3.12", "setuptools");
+}
