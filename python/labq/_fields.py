@@ -42,6 +42,7 @@ class JobOptions(TypedDict, total=False):
     conda: StrPath | None
     image: StrPath | None
     inputs: Mapping[str, object] | None
+    resume: int | None
     outputs: StrPath | Iterable[StrPath] | None
     env: Mapping[str, object] | None
     secrets: str | Iterable[str] | None

@@ -362,6 +362,11 @@ const TABLE = {
       place: ["where", 45],
     },
   },
+  resume: {
+    schema: jobId.optional().describe("An ended job, from a copy of whose checkpoints this one starts"),
+    kind: "count",
+    actedOnBy: "agent",
+  },
   outputs: {
     schema: z.array(glob).max(64).optional().describe("Globs of the files to keep"),
     kind: "paths",
