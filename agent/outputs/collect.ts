@@ -1,16 +1,11 @@
 // Finding the files that a job asked to keep.
 
 import path from "node:path";
-import picomatch from "picomatch";
+import { matcherOf, patternOf, pruneBy } from "../../src/node/globs.ts";
 import { OUTPUT_FILES_MAX } from "../../src/protocol/limits.ts";
 import { outputPath } from "../../src/protocol/outputs.ts";
 import { printable } from "../paths/names.ts";
 import type { FolderEntry, Source } from "./source.ts";
-
-/** With `posix`, [!a] is any character but a. Without `fastpaths: false`, picomatch misreads escapes in simple globs. */
-const GLOB_OPTIONS = { dot: true, nonegate: true, posix: true, fastpaths: false };
-/** Captures a character that picomatch would read as part of an extglob or of a regular expression. */
-const ESCAPED_OR_CLASS_OR_PLAIN = /\\.|\[[!^]?[^/][^\]/]*\]|([()+@!|$^"])/g;
 
 export interface Collection {
   /** Each is stored under its `printable` form. */
@@ -57,29 +52,6 @@ export async function collectOutputs(source: Source, globs: string[]): Promise<C
   const renamed = [...paths].find(([stored, file]) => stored !== file)?.[0].slice(0, 500);
   const renaming = renamed ? [`names that are not UTF-8 were kept with %XX for their bytes, as in ${renamed}`] : [];
   return { paths: [...paths.values()].sort(), notes: [...losses, ...renaming, ...notes], isPartial: losses.size > 0 };
-}
-
-/** The glob as picomatch must be given it, so that only what is special in a shell's globs is special. */
-function patternOf(glob: string): string {
-  return glob
-    .replace(/^(\.\/)+/, "")
-    .replace(/\/+$/, "")
-    .replace(/^\.?$/, "**")
-    .replace(ESCAPED_OR_CLASS_OR_PLAIN, (match, plain?: string) => (plain ? `\\${plain}` : match));
-}
-
-function matcherOf(pattern: string): (file: string) => boolean {
-  const isMatch = picomatch(pattern, GLOB_OPTIONS);
-  return (file) => file.split("/").some((_, depth, parts) => isMatch(parts.slice(0, depth + 1).join("/")));
-}
-
-/** Whether a folder can hold a match, so that `out/**` does not walk a data set beside it. */
-function pruneBy(pattern: string): (folder: string[]) => boolean {
-  if (/\{[^}]*\//.test(pattern)) return () => true;
-  const parts = pattern.split("/");
-  const free = parts.findIndex((part) => part.includes("**"));
-  const fixed = parts.slice(0, free < 0 ? undefined : free).map((part) => picomatch(part || "*", GLOB_OPTIONS));
-  return (folder) => folder.every((name, depth) => fixed[depth]?.(name) ?? true);
 }
 
 /** Yields everything but folders, and never follows a link. A folder that cannot be read is yielded with null. */

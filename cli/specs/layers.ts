@@ -1,5 +1,4 @@
-import { type JobSpec, jobSpec } from "../../src/protocol/job-spec.ts";
-import { fieldsOfKind } from "../../src/protocol/job-spec-table.ts";
+import { type JobSpec, jobSpec, mergeField } from "../../src/protocol/job-spec.ts";
 import { type Flaw, findFlaw, tryParse } from "../../src/protocol/validate.ts";
 
 /** Fields of a spec from one source: labq.yaml, a spec file, or the command line. */
@@ -9,14 +8,11 @@ export interface Layer {
   blame(flaw: Flaw): Error;
 }
 
-/** These fields merge entry by entry. Any other field is replaced whole. */
-const MAP_FIELDS = fieldsOfKind("pairs");
-
 /** Later layers override earlier ones. An error points at the layer that gave the bad field, or else at `main`. */
 export function combine(layers: Layer[], main: Layer): JobSpec {
   const merged = new Map<string, unknown>();
   for (const [field, value] of layers.flatMap(({ fields }) => Object.entries(fields))) {
-    merged.set(field, MAP_FIELDS.includes(field) && isRecord(value) ? mergeEntries(merged.get(field), value) : value);
+    merged.set(field, mergeField(field, merged.get(field), value));
   }
   // The schema fills in `cpus: 1`, so that value alone does not show a request.
   if (merged.get("cpus") === 1 && !merged.has("cpusRequested")) merged.set("cpusRequested", true);
@@ -28,14 +24,4 @@ export function combine(layers: Layer[], main: Layer): JobSpec {
   const givers = layers.filter(({ fields }) => field !== undefined && field in fields);
   const ofEntry = givers.findLast(({ fields }) => entry !== undefined && entry in Object(fields[field ?? ""]));
   throw (ofEntry ?? givers.at(-1) ?? main).blame(flaw);
-}
-
-/** A null entry is left out, and removes the entry that an earlier layer gave. */
-function mergeEntries(earlier: unknown, later: Record<string, unknown>): Record<string, unknown> {
-  const entries = Object.entries({ ...(isRecord(earlier) && earlier), ...later });
-  return Object.fromEntries(entries.filter(([, value]) => value !== null));
-}
-
-function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }

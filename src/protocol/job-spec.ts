@@ -2,7 +2,7 @@ import type * as z from "zod";
 import { ApiError } from "./errors.ts";
 import { jsonBytesOf } from "./fields.ts";
 import { plural } from "./format.ts";
-import { jobSpecFields } from "./job-spec-table.ts";
+import { fieldsOfKind, jobSpecFields } from "./job-spec-table.ts";
 import * as limits from "./limits.ts";
 import { closedObject, validate } from "./validate.ts";
 
@@ -59,4 +59,17 @@ export function requireSpecSize(spec: JobSpec): JobSpec {
 /** Docker and Podman run only images from a registry. Image files and other URL schemes need Apptainer. */
 export function needsApptainer(image: string): boolean {
   return image.startsWith("/") || image.endsWith(".sif") || /^(?!docker:)[\w-]+:\/\//.test(image);
+}
+
+const MAP_FIELDS = fieldsOfKind("pairs");
+
+/** A map merges entry by entry, and a null entry removes the earlier entry. Any other field is replaced whole. */
+export function mergeField(field: string, earlier: unknown, later: unknown): unknown {
+  if (!MAP_FIELDS.includes(field) || !isRecord(later)) return later;
+  const entries = Object.entries({ ...(isRecord(earlier) && earlier), ...later });
+  return Object.fromEntries(entries.filter(([, value]) => value !== null));
+}
+
+function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
 }
