@@ -1,13 +1,22 @@
-// Asks Git what a repository tracks, and which ignore files and settings apply to it.
-import { spawnSync } from "node:child_process";
+// Asks Git what a repository tracks, and which ignore files and settings apply to it, and which commit it is at.
+import { execFile, spawnSync } from "node:child_process";
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
+import { promisify } from "node:util";
 import { SetupError } from "../../src/node/setup-error.ts";
+import type { JobSpec } from "../../src/protocol/job-spec.ts";
 import { say } from "../terminal/output.ts";
 
 /** Git sets these for its hooks. They would point every nested repository at the outer one. */
 const REPOSITORY_VARIABLE = /^GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR)$/;
+/** A repository's core.fsmonitor names a program, which reading the index would run. */
+const NO_MONITOR = ["-c", "core.fsmonitor="];
+const STATUS = [
+  ...["--no-optional-locks", "-c", "status.relativePaths=true", "status", "--porcelain=v2", "--branch"],
+  ...["--no-ahead-behind", "--no-renames", "--untracked-files=normal", "--ignored=matching", "."],
+];
+const STATUS_TIMEOUT_MS = 10_000;
 
 export interface Repository {
   top: string;
@@ -61,15 +70,32 @@ export function askGit(dir: string): Repository | undefined {
   };
 }
 
+/** The commit of the folder's repository, and whether the folder differs from it. A submit never fails for lack of this. */
+export async function readCommit(dir: string): Promise<JobSpec["git"]> {
+  try {
+    const options = { ...optionsIn(dir), timeout: STATUS_TIMEOUT_MS };
+    const { stdout } = await promisify(execFile)("git", [...NO_MONITOR, ...STATUS], options);
+    const commit = /^# branch\.oid ([\da-f]+)$/m.exec(stdout)?.[1];
+    // No commit holds an ignored folder, such as a project under a home folder that is a repository of dotfiles.
+    const isIgnored = /^! (\.\.?\/)+$/m.test(stdout);
+    return commit && !isIgnored ? { commit, isDirty: /^[12u?] /m.test(stdout) } : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
 function git(dir: string, ...args: string[]) {
+  return spawnSync("git", [...NO_MONITOR, ...args], optionsIn(dir));
+}
+
+function optionsIn(dir: string) {
   const inherited = Object.entries(process.env).filter(([name]) => !REPOSITORY_VARIABLE.test(name));
-  // A repository's core.fsmonitor names a program, which reading the index would run.
-  return spawnSync("git", ["-c", "core.fsmonitor=", ...args], {
+  return {
     cwd: dir,
     env: { ...Object.fromEntries(inherited), LC_ALL: "C" },
-    encoding: "utf8",
+    encoding: "utf8" as const,
     maxBuffer: Number.POSITIVE_INFINITY,
-  });
+  };
 }
 
 function refusal(dir: string, stderr: string | null): SetupError {

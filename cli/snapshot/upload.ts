@@ -9,6 +9,7 @@ import { SetupError } from "../../src/node/setup-error.ts";
 import { formatBytes, formatList, plural } from "../../src/protocol/format.ts";
 import type { JobSpec } from "../../src/protocol/job-spec.ts";
 import { say } from "../terminal/output.ts";
+import { readCommit } from "./git.ts";
 import { archiveMembersOf, type Survey, surveyFolder } from "./survey.ts";
 
 const UPLOAD_PATIENCE_MS = 120_000;
@@ -20,7 +21,9 @@ export async function uploadSnapshot(
   included: string[],
   hasKey: boolean,
   deps: Iterable<string> = [],
-): Promise<Pick<JobSpec, "code" | "codeContents">> {
+): Promise<Pick<JobSpec, "code" | "codeContents" | "git">> {
+  // Git works while the folder is packed and sent.
+  const git = readCommit(dir);
   const survey = surveyFolder(dir, included);
   for (const file of deps) requireDepsFile(survey, file);
   const { members, leftOut, sizeBytes } = survey;
@@ -40,7 +43,7 @@ export async function uploadSnapshot(
     await client
       .with({ patienceMs: UPLOAD_PATIENCE_MS })
       .retrying(() => client.upload("PUT", pathOf("putSnapshot", { params }), archive));
-  return { code: params.sha256, codeContents };
+  return { code: params.sha256, codeContents, git: await git };
 }
 
 function requireDepsFile({ root, members }: Survey, file: string): void {

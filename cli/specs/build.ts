@@ -77,7 +77,7 @@ export async function buildSpecs(
     ];
     return (axes.length > 0 ? expand(layers, job, axes) : [combine(layers, job)]).map((spec) => ({ code, spec }));
   });
-  const snapshots = new Map<string | undefined, Pick<JobSpec, "code" | "codeContents">>();
+  const snapshots = new Map<string | undefined, Pick<JobSpec, "code" | "codeContents" | "git">>();
   const hasKey = planned.some(({ spec }) => spec.key !== undefined);
   for (const code of new Set(planned.map((each) => each.code))) {
     if (code === undefined || sha256.safeParse(code).success) snapshots.set(code, { code });

@@ -29,6 +29,8 @@ BATCH_JOBS_MAX = 1000
 BATCH_BYTES_MAX = 4 * 2**20
 # A refusal inside a batch has an error code but no HTTP status.
 STATUS_OF_CODE = {"forbidden": 403, "not_found": 404, "conflict": 409, "too_large": 413, "limit_reached": 429}
+# An older Worker refuses the field, which no job needs in order to run.
+GIT_FIELD_UNKNOWN = "git: is not a known field"
 
 
 class Client:
@@ -49,7 +51,13 @@ class Client:
         """
         spec = build_spec(command, options)
         spec |= self._send_code(spec, spec.pop("include", []), [spec])
-        return Job(self._connection, self._connection.call(routes.SUBMIT_JOB, with_key(spec)))
+        try:
+            view = self._connection.call(routes.SUBMIT_JOB, with_key(spec))
+        except RequestError as error:
+            if GIT_FIELD_UNKNOWN not in str(error):
+                raise
+            view = self._connection.call(routes.SUBMIT_JOB, with_key(without_git(spec)))
+        return Job(self._connection, view)
 
     def sweep(self, command: Command, grid: Grid, **options: Unpack[JobOptions]) -> JobSet:
         """Queues a job for each combination in `{"lr": [0.1, 0.01], "seed": range(3)}`, or each dict of a list.
@@ -65,7 +73,7 @@ class Client:
         results: list[Json] = []
         try:
             for batch in batches_of(with_key(job | snapshot) for job in jobs):
-                results += self._connection.call(routes.SUBMIT_JOBS, {"jobs": batch})["results"]
+                results += self._submit_batch(batch)
         except (RequestError, KeyboardInterrupt):
             if results:
                 say(f"the sweep stopped partway; the jobs submitted so far are in job set {spec['jobSet']}")
@@ -136,6 +144,12 @@ class Client:
     def __repr__(self) -> str:
         return f"<labq.Client {self.url}>"
 
+    def _submit_batch(self, jobs: list[Json]) -> list[Json]:
+        results: list[Json] = self._connection.call(routes.SUBMIT_JOBS, {"jobs": jobs})["results"]
+        if any(GIT_FIELD_UNKNOWN in result["error"]["message"] for result in results if "error" in result):
+            results = self._connection.call(routes.SUBMIT_JOBS, {"jobs": list(map(without_git, jobs))})["results"]
+        return results
+
     def _send_code(self, spec: Json, include: list[str], jobs: list[Json]) -> Json:
         """Returns the spec's fields that name the snapshot, if there is one."""
         warn_about_defaults(spec.get("code"))
@@ -160,6 +174,10 @@ def split_version(text: str) -> Json:
 def with_key(spec: Json) -> Json:
     """With a key, a submit whose answer was lost can be sent again."""
     return {"key": str(uuid.uuid4()), **spec}
+
+
+def without_git(spec: Json) -> Json:
+    return {field: value for field, value in spec.items() if field != "git"}
 
 
 def batches_of(specs: Iterable[Json]) -> Iterator[list[Json]]:

@@ -66,8 +66,13 @@ export class Client {
     return this.#parse(await this.#request(name, (request ?? {}) as Parts)) as AnswerOf<Name>;
   }
 
-  submit(spec: JobSpecInput): Promise<JobView> {
-    return this.call("submitJob", { body: { ...spec, key: spec.key ?? crypto.randomUUID() } });
+  async submit(spec: JobSpecInput): Promise<JobView> {
+    try {
+      return await this.call("submitJob", { body: { ...spec, key: spec.key ?? crypto.randomUUID() } });
+    } catch (error) {
+      if (!spec.git || !lacksGitField(error)) throw error;
+      return this.submit({ ...spec, git: undefined });
+    }
   }
 
   /** Submits any number, in batches, and yields each batch's results in order. */
@@ -82,13 +87,21 @@ export class Client {
       const job = { ...spec, key: spec.key ?? nextKey() };
       const size = new TextEncoder().encode(JSON.stringify(job)).length;
       if (jobs.length === batchSize || (jobs.length > 0 && bytes + size > BATCH_BYTES_MAX / 2)) {
-        yield (await this.call("submitJobs", { body: { jobs } })).results;
+        yield await this.#submitBatch(jobs);
         [jobs, bytes] = [[], 0];
       }
       jobs.push(job);
       bytes += size;
     }
-    if (jobs.length > 0) yield (await this.call("submitJobs", { body: { jobs } })).results;
+    if (jobs.length > 0) yield await this.#submitBatch(jobs);
+  }
+
+  /** Every job has a key, so the jobs that were accepted can be sent again with the others. */
+  async #submitBatch(jobs: JobSpecInput[]): Promise<AnswerOf<"submitJobs">["results"]> {
+    const send = async (jobs: JobSpecInput[]) => (await this.call("submitJobs", { body: { jobs } })).results;
+    const results = await send(jobs);
+    const isOlder = results.some((result) => "error" in result && lacksGitField(result.error));
+    return isOlder ? send(jobs.map((job) => ({ ...job, git: undefined }))) : results;
   }
 
   readLog(request: RequestOf<"readLog">): Promise<Uint8Array> {
@@ -207,6 +220,11 @@ export class Client {
       authorization: `Bearer ${this.#options.token}`,
     };
   }
+}
+
+/** An older Worker refuses the field `git`, which no job needs in order to run. */
+function lacksGitField(refusal: unknown): boolean {
+  return `${Object(refusal).message}`.startsWith("git: is not a known field");
 }
 
 /** Idempotency keys with a common prefix. Random keys would each write to a different page of the scheduler's index. */

@@ -54,3 +54,7 @@ export function isoTime(timeMs: number): string {
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+export function formatCommit({ commit, isDirty }: { commit: string; isDirty: boolean }): string {
+  return `${commit.slice(0, 12)}${isDirty ? ", with uncommitted changes" : ""}`;
+}

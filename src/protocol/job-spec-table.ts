@@ -304,6 +304,18 @@ const TABLE = {
     actedOnBy: "scheduler",
     isPythonOption: false,
   },
+  git: {
+    schema: z
+      .strictObject({
+        commit: z.string().regex(/^([\da-f]{40}|[\da-f]{64})$/, "must be a commit's full hash"),
+        isDirty: z.boolean(),
+      })
+      .optional()
+      .describe("The commit that `code` was sent from, and whether it had changes. A repeated `key` ignores this"),
+    kind: "text",
+    actedOnBy: "scheduler",
+    isPythonOption: false,
+  },
   workdir: {
     schema: absolutePath.optional().describe("A folder on the worker to run in"),
     kind: "path",

@@ -1,5 +1,12 @@
 import type { Command } from "commander";
-import { formatCommand, formatDuration, formatMemory, formatNumber, plural } from "../../../src/protocol/format.ts";
+import {
+  formatCommand,
+  formatCommit,
+  formatDuration,
+  formatMemory,
+  formatNumber,
+  plural,
+} from "../../../src/protocol/format.ts";
 import type { AttemptView, JobView } from "../../../src/protocol/job.ts";
 import { MIB_PER_GB } from "../../../src/protocol/limits.ts";
 import type { WorkerView } from "../../../src/protocol/worker.ts";
@@ -82,6 +89,7 @@ function factsOf(job: JobView): Cell[][] {
         .filter(Boolean)
         .join(", "),
     ],
+    ["Commit", spec.git && formatCommit(spec.git)],
     ["Inputs", pairs(job.inputs)],
     ["Outputs", spec.outputs?.length ? `${spec.outputs.join(", ")} (${job.outputsState})` : null],
     ["Labels", pairs(spec.labels)],

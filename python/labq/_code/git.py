@@ -1,18 +1,25 @@
-"""Asks Git what a repository tracks, and which ignore files and settings apply to it."""
+"""Asks Git what a repository tracks, which ignore files and settings apply to it, and which commit it is at."""
 
 from __future__ import annotations
 
 import os
 import posixpath
+import re
 import subprocess
 import unicodedata
 from pathlib import Path
 
+from .._connection import Json
 from .._errors import LabqError
 from .._progress import say
 
 # Git sets these for its hooks. They would point every nested repository at the outer one.
 REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+STATUS = (
+    *("--no-optional-locks", "-c", "status.relativePaths=true", "status", "--porcelain=v2", "--branch"),
+    *("--no-ahead-behind", "--no-renames", "--untracked-files=normal", "--ignored=matching", "."),
+)
+STATUS_TIMEOUT_SECONDS = 10
 
 
 class Repository:
@@ -65,13 +72,26 @@ def ask_git(folder: Path) -> Repository | None:
     return None
 
 
-def git(folder: Path, *arguments: str) -> tuple[int, str, str]:
+def read_commit(folder: Path) -> Json:
+    """The spec's field `git`, if the folder has a commit. A submit never fails for lack of it."""
+    try:
+        status, stdout, _ = git(folder, *STATUS, timeout=STATUS_TIMEOUT_SECONDS)
+    except (OSError, subprocess.TimeoutExpired):
+        return {}
+    commit = re.search(r"(?m)^# branch\.oid ([\da-f]+)$", stdout)
+    # No commit holds an ignored folder, such as a project under a home folder that is a repository of dotfiles.
+    if status != 0 or not commit or re.search(r"(?m)^! (\.\.?/)+$", stdout):
+        return {}
+    return {"git": {"commit": commit[1], "isDirty": bool(re.search(r"(?m)^[12u?] ", stdout))}}
+
+
+def git(folder: Path, *arguments: str, timeout: float | None = None) -> tuple[int, str, str]:
     env = {name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES}
     # A repository's core.fsmonitor names a program, which reading the index would run.
     command = ["git", "-c", "core.fsmonitor=", *arguments]
     try:
         result = subprocess.run(
-            command, cwd=folder, env={**env, "LC_ALL": "C"}, input=b"", capture_output=True, check=False
+            command, cwd=folder, env={**env, "LC_ALL": "C"}, input=b"", capture_output=True, check=False, timeout=timeout
         )
     except (FileNotFoundError, PermissionError) as error:
         return 127, "", str(error)

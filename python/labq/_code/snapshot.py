@@ -9,12 +9,14 @@ import stat
 import tarfile
 import tempfile
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO
 
 from .. import _routes as routes
 from .._connection import CHUNK_BYTES, Connection, Json
 from .._errors import LabqError, RequestError
 from .._progress import format_bytes, plural, say
+from .git import read_commit
 from .selection import Selection
 
 NAMED_PER_REASON_MAX = 8
@@ -25,9 +27,10 @@ def send_snapshot(
     connection: Connection, folder: str, include: Iterable[str], has_key: bool, deps: Iterable[str] = ()
 ) -> Json:
     """Returns the spec's fields that name the snapshot."""
-    with tempfile.TemporaryFile() as archive:
+    with tempfile.TemporaryFile() as archive, ThreadPoolExecutor(1) as beside:
         try:
             selection = Selection(folder, include)
+            commit = beside.submit(read_commit, selection.root)
             for file in deps:
                 require_deps_file(selection, file)
             pack(selection, archive)
@@ -38,7 +41,7 @@ def send_snapshot(
         sha256 = hash_of(archive)
         if not is_stored(connection, sha256):
             connection.upload(routes.PUT_SNAPSHOT, archive, sha256=sha256)
-        return {"code": sha256, **contents}
+        return {"code": sha256, **contents, **commit.result()}
 
 
 def require_deps_file(selection: Selection, file: str) -> None:

@@ -1,5 +1,5 @@
 import { Fragment } from "preact";
-import { formatCommand, formatDuration } from "../../../src/protocol/format.ts";
+import { formatCommand, formatCommit, formatDuration } from "../../../src/protocol/format.ts";
 import { hasEnded, type JobView } from "../../../src/protocol/job.ts";
 import { formatTime, resourcesOf, titleOf } from "../../format.ts";
 import { ActionButton, useAction } from "../../parts/actions.tsx";
@@ -109,7 +109,7 @@ function Heading({ job: { id, spec, state }, isControlled }: { job: JobView; isC
   );
 }
 
-function Details({ job: { spec, owner, submittedAt, exitCode } }: { job: JobView }) {
+function Details({ job: { spec, owner, inputs, submittedAt, exitCode } }: { job: JobView }) {
   const { queue, jobSet } = spec;
   const pairs = (record = {}) =>
     Object.entries(record)
@@ -126,6 +126,8 @@ function Details({ job: { spec, owner, submittedAt, exitCode } }: { job: JobView
     Priority: `${spec.priority}, ${spec.tier}${spec.preemptible ? ", preemptible" : ""}`,
     "Time limit": spec.timeLimitSeconds && formatDuration(spec.timeLimitSeconds),
     "Runs in": spec.image ?? spec.conda ?? spec.deps,
+    Commit: spec.git && formatCommit(spec.git),
+    Inputs: pairs(inputs),
     Labels: pairs(spec.labels),
     Variables: pairs(spec.env),
     Submitted: formatTime(submittedAt),
