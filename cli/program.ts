@@ -12,6 +12,7 @@ import { addDataCommands } from "./commands/jobs/data.ts";
 import { addGetCommand } from "./commands/jobs/get.ts";
 import { addListCommand } from "./commands/jobs/list.ts";
 import { addLogCommands } from "./commands/jobs/logs.ts";
+import { addRerunCommand } from "./commands/jobs/rerun.ts";
 import { addSecretCommands } from "./commands/jobs/secrets.ts";
 import { addShowCommands } from "./commands/jobs/show.ts";
 import { addSubmitCommands } from "./commands/jobs/submit.ts";
@@ -30,6 +31,7 @@ export const program = rootCommand();
 program.commandsGroup("Jobs:");
 for (const add of [
   addSubmitCommands,
+  addRerunCommand,
   addListCommand,
   addShowCommands,
   addLogCommands,

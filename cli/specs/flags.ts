@@ -63,6 +63,12 @@ export function addSpecOptions(command: Command, omitted: (keyof JobSpec)[] = []
   return command.addOption(new Option("--no-preemptible", "override a default of labq.yaml").helpGroup(HEADINGS.how));
 }
 
+/** The field that an option such as `--vram` sets. The dashes may be left off. */
+export function fieldOfOption(name: string): keyof JobSpec | undefined {
+  const wanted = `--${name.replace(/^--/, "")}`;
+  return FLAGS.find(({ usage, alias }) => usage.split(" ")[0] === wanted || alias === wanted)?.field;
+}
+
 export async function layerOfFlags(
   client: Client,
   options: Record<string, unknown>,

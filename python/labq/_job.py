@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
 from subprocess import CompletedProcess
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from . import _routes as routes
 from ._connection import Connection, Json
@@ -18,6 +18,12 @@ from ._logs import LogPrinter, LogReader
 from ._notebook.html import draw_fields
 from ._polling import poll
 from ._progress import say
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ._fields import JobOptions
+    from ._spec import Command
 
 ENDED_STATES = ("succeeded", "failed", "cancelled")
 FOLLOW_PAUSE_SECONDS_MAX = 10
@@ -74,6 +80,16 @@ class Job:
     def retry(self) -> Job:
         """Queues a failed or cancelled job again."""
         return self._apply(routes.RETRY_JOB)
+
+    def rerun(self, command: Command | None = None, **changes: Unpack[JobOptions]) -> Job:
+        """Queues a new job with this job's spec, code and inputs, changed by the options of `Client.submit`.
+
+        `code` is a new folder to send. `resume=True` starts from this job's checkpoints. None removes an option.
+        """
+        # Imported late, since an option may hold a Job.
+        from ._rerun import submit_rerun
+
+        return Job(self._connection, submit_rerun(self._connection, self._view, command, changes))
 
     def wait(self, timeout: float | None = None) -> Job:
         """Returns when the job has ended, however it ended. A timeout (seconds) or an interrupt leaves it running."""

@@ -1,4 +1,4 @@
-import type * as z from "zod";
+import * as z from "zod";
 import { ApiError } from "./errors.ts";
 import { jsonBytesOf } from "./fields.ts";
 import { plural } from "./format.ts";
@@ -39,6 +39,13 @@ export const jobSpec = closedObject(jobSpecFields)
 
 export type JobSpec = z.output<typeof jobSpec>;
 export type JobSpecInput = z.input<typeof jobSpec>;
+
+/** Checked only once merged into a spec, so that no default is filled in. */
+export const specChanges = closedObject(
+  Object.fromEntries(Object.keys(jobSpecFields).map((field) => [field, z.unknown().optional()])),
+).describe("Fields of a JobSpec. Maps merge entry by entry, and null removes a field or an entry");
+
+export type SpecChanges = Partial<Record<keyof JobSpec, unknown>>;
 
 export function gpusOf(spec: { gpus?: number; vramGb?: number }): number {
   return spec.gpus ?? (spec.vramGb === undefined ? 0 : 1);

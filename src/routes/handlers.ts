@@ -24,6 +24,11 @@ export const handlers: { [Name in EndpointName]?: Handler<Name> } = {
     return c.json(job, isNew ? 201 : 200);
   },
 
+  async rerunJob(c, input) {
+    const { job, isNew } = await callScheduler(c, "rerunJob", input, typeof input.body.key === "string");
+    return c.json(job, isNew ? 201 : 200);
+  },
+
   submitJobs: async (c, { body }) => c.json({ results: await submitInParts(c, body.jobs) }),
 
   testSocket: (c) => openSchedulerSocket(c, "testSocket", {}),

@@ -20,8 +20,9 @@ export function recordIfAdministrative(
   if (actor.role !== "admin" || route.startsWith("GET")) return;
   const { params, query, body } = input as Input;
   if (roles.includes("user") && !touchesOthersJobs(cluster, actor, params)) return;
-  // A webhook's URL is its password.
-  const details = { ...params, ...query, ...body, ...(body?.webhookUrl ? { webhookUrl: "(hidden)" } : {}) };
+  // A webhook's URL is its password, and a job's variables may hold passwords.
+  const hidden = ["webhookUrl", "env"].filter((field) => body?.[field]).map((field) => [field, "(hidden)"]);
+  const details = { ...params, ...query, ...body, ...Object.fromEntries(hidden) };
   cluster.stores.audit.add({ at: isoTime(cluster.step.nowMs), who: actor.name, action, details });
 }
 

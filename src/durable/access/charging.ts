@@ -8,7 +8,7 @@ import type { Actor } from "./actor.ts";
 /** These write nothing, or only what is charged by the job or by the chore. Any other change is measured. */
 const UNMEASURED: EndpointName[] = [
   ...(["createSignInCode", "createBrowserTicket", "submitJob", "submitJobs", "retryJob", "cancelJob"] as const),
-  ...(["retryJobSet", "cancelJobSet"] as const),
+  ...(["rerunJob", "retryJobSet", "cancelJobSet"] as const),
 ];
 /** A socket opens with a GET, and these may add to a job's history. They check the budget only when they do. */
 const SOCKETS_THAT_WRITE: EndpointName[] = ["enterJob", "forwardJob"];

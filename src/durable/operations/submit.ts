@@ -7,7 +7,7 @@ import { rowsOf, type Work } from "../../scheduling/limits/allowance.ts";
 import { grantTimeLimit } from "../../scheduling/limits/time-limit.ts";
 import { type Job, NO_JOB_SET } from "../../scheduling/model/job.ts";
 import type { Actor } from "../access/actor.ts";
-import { describeMissing } from "../access/lookups.ts";
+import { describeMissing, requireOwnJob } from "../access/lookups.ts";
 import {
   requireAccess,
   requireCode,
@@ -19,6 +19,7 @@ import { findParents } from "../jobs/dependencies.ts";
 import { dispatch } from "../jobs/dispatch.ts";
 import { fixInputs } from "../jobs/inputs.ts";
 import { isRepeatOf } from "../jobs/repeat.ts";
+import { specOfRerun } from "../jobs/rerun.ts";
 import type { Parts } from "../state/cluster.ts";
 import { Effort } from "../state/effort.ts";
 import { requireAllowance, requireStorageShare } from "../state/spending.ts";
@@ -47,6 +48,15 @@ export function submitJob(
   // Before the job is shown, so that the answer says why it still waits.
   dispatch(cluster);
   return { job: new JobViewer(cluster, () => true).view(job), isNew };
+}
+
+export function rerunJob(
+  cluster: Parts<"host" | "stores" | "scheduling" | "offers" | "jobWriter" | "step">,
+  actor: Actor,
+  { params, body }: InputOf<"rerunJob">,
+): { job: JobView; isNew: boolean } {
+  const spec = specOfRerun(cluster, actor.name, requireOwnJob(cluster, actor, params.id), body);
+  return submitJob(cluster, actor, { body: spec } as InputOf<"submitJob">);
 }
 
 /**

@@ -3,7 +3,7 @@ import { problem } from "../errors.ts";
 import { durationSeconds, jobId, name } from "../fields.ts";
 import { jobRecord } from "../history.ts";
 import { attemptView, jobState, jobView } from "../job.ts";
-import { jobSpec, priority } from "../job-spec.ts";
+import { jobSpec, priority, specChanges } from "../job-spec.ts";
 import { BATCH_JOBS_MAX } from "../limits.ts";
 import { closedObject } from "../validate.ts";
 import { visitKind } from "../visit.ts";
@@ -71,6 +71,13 @@ export const jobEndpoints = {
   holdJob: { ...onJob, route: "POST /v1/jobs/{id}/hold", summary: "Keep a waiting job from starting" },
   releaseJob: { ...onJob, route: "POST /v1/jobs/{id}/release", summary: "Let a held job start" },
   retryJob: { ...onJob, route: "POST /v1/jobs/{id}/retry", summary: "Queue a failed or cancelled job again" },
+  rerunJob: {
+    ...onJob,
+    route: "POST /v1/jobs/{id}/rerun",
+    summary: "Submit a new job with this job's spec, code and inputs, and these changes. A repeated key answers 200",
+    body: specChanges,
+    statuses: [201, 200],
+  },
   changeJob: {
     ...onJob,
     route: "PATCH /v1/jobs/{id}",
