@@ -3,17 +3,20 @@ from __future__ import annotations
 import os
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
 from subprocess import CompletedProcess
 from typing import TYPE_CHECKING, Any, TextIO
 
 from . import _routes as routes
+from ._code.fetch import fetch_code
 from ._connection import Connection, Json
 from ._download import describe_download, download_outputs
 from ._enter.command import run_command
 from ._enter.copy import copy_in, copy_out
+from ._errors import LabqError
+from ._globs import keep_only
 from ._logs import LogPrinter, LogReader
 from ._notebook.html import draw_fields
 from ._polling import poll
@@ -135,13 +138,32 @@ class Job:
         return self
 
     def download(
-        self, to: str | os.PathLike[str] = ".", *, attempt: int | None = None, timeout: float | None = None
+        self,
+        to: str | os.PathLike[str] = ".",
+        *,
+        attempt: int | None = None,
+        timeout: float | None = None,
+        only: str | Iterable[str] | None = None,
     ) -> list[Path]:
-        """Waits for the job and its outputs, writes each at its relative path under `to`, and returns the paths."""
+        """Waits for the job and its outputs, writes each at its relative path under `to`, and returns the paths.
+
+        `only` chooses some of them, with globs like those of `outputs`.
+        """
         folder = Path(to).expanduser()
-        paths = self._download(folder, attempt, timeout)
+        paths = self._download(folder, attempt, timeout, only)
         describe_download(paths, folder)
         return paths
+
+    def download_code(self, to: str | os.PathLike[str] = ".") -> Path:
+        """Unpacks the job's code in `to`, and returns that folder. Refuses to replace a file that differs."""
+        if "code" not in self._view["spec"]:
+            raise LabqError(f"job {self.id} was submitted with no code")
+        folder = Path(to).expanduser()
+        try:
+            fetch_code(self._connection, self.id, self._view["spec"]["code"], folder)
+        except OSError as error:
+            raise LabqError(f"cannot write in {folder}: {error}") from None
+        return folder
 
     def exec(
         self,
@@ -204,7 +226,9 @@ class Job:
             "duration_seconds": (finished_at - started_at).total_seconds() if started_at and finished_at else None,
         }
 
-    def _download(self, folder: Path, attempt: int | None, timeout: float | None) -> list[Path]:
+    def _download(
+        self, folder: Path, attempt: int | None, timeout: float | None, only: str | Iterable[str] | None = None
+    ) -> list[Path]:
         listing: Json = {}
 
         def has_listing() -> bool:
@@ -220,6 +244,8 @@ class Job:
             say(self._describe())
         if not self._view["spec"].get("outputs"):
             say(f"job {self.id} was submitted with no outputs to keep")
+        if only is not None and listing["state"] != "expired":
+            listing["files"] = keep_only(listing["files"], only, self.id)
         return download_outputs(self._connection, self.id, listing, folder)
 
     def _apply(self, route: routes.Route) -> Job:

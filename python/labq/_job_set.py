@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -83,16 +83,19 @@ class JobSet:
             rows.append({"id": job.id, **columns, **row})
         return rows
 
-    def download(self, to: str | os.PathLike[str] = ".", *, timeout: float | None = None) -> list[Path]:
+    def download(
+        self, to: str | os.PathLike[str] = ".", *, timeout: float | None = None, only: str | Iterable[str] | None = None
+    ) -> list[Path]:
         """Waits for the jobs, and writes each one's outputs in a folder named by its id."""
         started = time.monotonic()
         ended, total = self.refresh()._progress()
         if ended < total:
             self.wait(timeout)
         folder = Path(to).expanduser()
+        globs = only if only is None or isinstance(only, str) else list(only)
         paths = []
         for job in self.jobs():
-            paths += job._download(folder / str(job.id), None, time_left(timeout, started))
+            paths += job._download(folder / str(job.id), None, time_left(timeout, started), globs)
         describe_download(paths, folder)
         return paths
 

@@ -20,7 +20,6 @@ NOT_OFFERED = {
     # Left to the command line and the dashboard.
     "GET /v1/jobs/{id}/forward",
     "PATCH /v1/jobs/{id}",
-    "GET /v1/jobs/{id}/code",
     "GET /v1/job-sets",
     "GET /v1/queues/{queue}/job-sets/{set}/events",
     "POST /v1/queues/{queue}/job-sets/{set}/retry",

@@ -15,7 +15,7 @@ import { fetchJobs } from "../../jobs/pages.ts";
 import { requireOneTarget, resolveJob, resolveJobSet } from "../../jobs/references.ts";
 import { connect } from "../../login.ts";
 import { defineCommand, type JsonOption } from "../../parsing/help.ts";
-import { parseCount } from "../../parsing/units.ts";
+import { collectEach, parseCount } from "../../parsing/units.ts";
 import { describeOutcome } from "../../terminal/describe.ts";
 import { plain, print, say } from "../../terminal/output.ts";
 import { ProgressLine, progressBar } from "../../terminal/progress.ts";
@@ -27,6 +27,8 @@ interface Options extends JsonOption {
   to: string;
   jobSet?: string;
   attempt?: number;
+  only?: string[];
+  code?: boolean;
 }
 
 type File = OutputsView["files"][number];
@@ -44,6 +46,8 @@ export function addGetCommand(program: Command): void {
     )
     .option("--to <dir>", "the folder to download into", ".")
     .option("--attempt <number>", "the outputs of an earlier attempt", parseCount)
+    .option("--only <glob>", "only the outputs that match, as for --output; repeatable", collectEach)
+    .addOption(new Option("--code", "the job's code, and not its outputs").conflicts(["jobSet", "attempt", "only"]))
     .action(get);
 }
 
@@ -52,6 +56,7 @@ async function get(reference: string | undefined, options: Options): Promise<voi
   const jobSet = requireOneTarget(reference === undefined ? [] : [reference], options);
   if (jobSet !== undefined) return getJobSet(client, jobSet, options);
   const job = await client.call("getJob", { params: { id: await resolveJob(client, reference ?? "") } });
+  if (options.code) return (await import("../../snapshot/fetch.ts")).getCode(client, job, options);
   if (!job.spec.outputs?.length)
     throw new SetupError(`job ${job.id} was submitted with no --output, so it keeps no files`);
   await getJob(client.with({ patienceMs: PATIENCE_MS }), job, options);
@@ -74,9 +79,10 @@ async function getJob(client: Client, job: JobView, options: Options): Promise<v
     // Say that the job failed, or its outputs could be mistaken for good results.
     if (ended.state !== "succeeded") say(describeOutcome(ended));
   }
-  const outputs = await awaitOutputs(client, id, options.attempt);
-  if (outputs.state === "expired")
+  const all = await awaitOutputs(client, id, options.attempt);
+  if (all.state === "expired")
     throw new SetupError(`the outputs of job ${id} have expired; "labq settings" shows how long they are kept`);
+  const outputs = options.only ? (await import("../../jobs/only.ts")).keepOnly(all, options.only, id) : all;
   for (const note of outputs.notes) say(note);
 
   const totalBytes = outputs.files.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0);

@@ -91,7 +91,13 @@ def git(folder: Path, *arguments: str, timeout: float | None = None) -> tuple[in
     command = ["git", "-c", "core.fsmonitor=", *arguments]
     try:
         result = subprocess.run(
-            command, cwd=folder, env={**env, "LC_ALL": "C"}, input=b"", capture_output=True, check=False, timeout=timeout
+            command,
+            cwd=folder,
+            env={**env, "LC_ALL": "C"},
+            input=b"",
+            capture_output=True,
+            check=False,
+            timeout=timeout,
         )
     except (FileNotFoundError, PermissionError) as error:
         return 127, "", str(error)
