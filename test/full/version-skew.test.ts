@@ -1,10 +1,11 @@
+import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
 import { Miniflare } from "miniflare";
 import { expect, test } from "vitest";
 import { COMPATIBILITY_DATE } from "../../cli/machine/local-cluster.ts";
 import { createClient } from "../../src/node/network.ts";
-import { ADMIN_TOKEN } from "../support/lab.ts";
+import { ADMIN_TOKEN, Lab } from "../support/lab.ts";
 import { buildRelease } from "../support/releases.ts";
 import { TEST_WORKER } from "../support/setup.ts";
 
@@ -50,4 +51,31 @@ test("today's Worker serves from a 0.1.0 Scheduler, as it must for minutes after
   expect(await client.call("listGpus")).toEqual({ gpus: [] });
   expect(`${Buffer.concat(await Array.fromAsync(client.download("/metrics")))}`).toMatch(/^# HELP/);
   await expect(client.call("getJob", { params: { id: job.id + 100 } })).rejects.toMatchObject({ status: 404 });
+});
+
+test("a commit is left out for a 0.1.0 Worker, and does not spoil the key of a job that 0.1.0 stored", async (context) => {
+  const lab = new Lab();
+  context.onTestFinished(() => lab.close());
+  const { bin } = buildRelease("0.1.0");
+  const cwd = lab.path("work");
+  lab.write("work/train.py");
+  for (const args of ["init -q", "-c user.name=a -c user.email=a@example.com commit -q --allow-empty -m first"])
+    execFileSync("git", args.split(" "), { cwd });
+  const submit = async (args, options) => {
+    const { code, stdout, stderr } = await lab.run(["submit", ...args, "--", "true"], { cwd, ...options });
+    expect(code, stderr).toBe(0);
+    return stdout.trim().split("\n");
+  };
+
+  const released = await lab.startDev({ bin });
+  const keyed = await submit(["--key", "k"], { bin });
+  expect(await submit([])).toHaveLength(1);
+  expect(await submit(["--array", "0-1"])).toHaveLength(2);
+  const script = "import labq; c = labq.Client(); c.submit('true', code='.'); c.sweep('true', {'n': [1]}, code='.')";
+  const python = await lab.start("python3", ["-Bc", script], { cwd, env: { PYTHONPATH: path.resolve("python") } }).done;
+  expect(python.code, python.stderr).toBe(0);
+  await released.kill();
+
+  await lab.startDev();
+  expect(await submit(["--key", "k"])).toEqual(keyed);
 });
