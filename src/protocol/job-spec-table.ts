@@ -18,6 +18,7 @@ import {
   variableName,
 } from "./fields.ts";
 import * as limits from "./limits.ts";
+import { closedObject } from "./validate.ts";
 
 /**
  * How a person writes a field's value. Each client reads a kind in one way.
@@ -305,11 +306,10 @@ const TABLE = {
     isPythonOption: false,
   },
   git: {
-    schema: z
-      .strictObject({
-        commit: z.string().regex(/^([\da-f]{40}|[\da-f]{64})$/, "must be a commit's full hash"),
-        isDirty: z.boolean(),
-      })
+    schema: closedObject({
+      commit: z.string().regex(/^([\da-f]{40}|[\da-f]{64})$/, "must be a commit's full hash"),
+      isDirty: z.boolean(),
+    })
       .optional()
       .describe("The commit that `code` was sent from, and whether it had changes. A repeated `key` ignores this"),
     kind: "text",

@@ -117,6 +117,7 @@ test("a snapshot stays while it is used or a job waits for it, and a job whose c
   await returnAfter(lab, 100);
   expect([lab.scheduler.files.size, countOf(lab, "snapshots")]).toEqual([0, 0]);
   expect(() => lab.call("retryJob", { params: { id } })).toThrow(/code of job \d+ has expired/);
+  expect(() => lab.call("rerunJob", { params: { id }, body: {} })).toThrow(/has expired; send it again/);
   upload(lab);
   expect(lab.call("retryJob", { params: { id } }).state).toBe("queued");
 });
