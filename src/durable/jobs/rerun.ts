@@ -6,7 +6,6 @@ import { type JobSpec, mergeField, parseJobSpec, type SpecChanges } from "../../
 import type { Job } from "../../scheduling/model/job.ts";
 import { useSnapshot } from "../expiry/snapshots.ts";
 import type { Parts } from "../state/cluster.ts";
-import { findParents } from "./dependencies.ts";
 
 type Field = keyof JobSpec;
 
@@ -19,8 +18,8 @@ export function specOfRerun(cluster: Parts<"stores" | "step">, owner: string, ol
   }
   const repeated = typeof changes.key === "string" ? cluster.stores.jobs.findByKey(owner, changes.key) : undefined;
   // A parent may end between a request and its repeat, which must still give the same spec.
-  const after = repeated ? repeated.spec.after : findParents(cluster, old.spec).unfinishedIds;
-  const merged: SpecChanges = { ...inheritedFrom(old, changes), after: after?.length ? after : undefined };
+  const dependencies = repeated ? { after: repeated.spec.after } : openDependenciesOf(cluster, old);
+  const merged: SpecChanges = { ...inheritedFrom(old, changes), ...dependencies };
   for (const field of [...NEVER_INHERITED, ...displacedBy(changes, old, owner)]) merged[field] = undefined;
   for (const field of Object.keys(changes) as Field[]) merged[field] = mergeField(field, merged[field], changes[field]);
   // The schema fills in `cpus: 1`, so that value alone does not show a request.
@@ -34,6 +33,17 @@ export function specOfRerun(cluster: Parts<"stores" | "step">, owner: string, ol
   const spec = parseJobSpec(Object.fromEntries(given));
   if (!repeated && changes.code === undefined) requireOldCode(cluster, owner, old, spec);
   return spec;
+}
+
+/** A parent that has ended is left out, so that its failure does not cancel the new job. */
+function openDependenciesOf({ stores }: Parts<"stores">, { spec }: Job): SpecChanges {
+  const unfinished = (ids: number[] = []) =>
+    stores.dependencies.statesOf(ids).flatMap(({ id, state }) => (state === "unfinished" ? id : []));
+  return { after: unlessEmpty(unfinished(spec.after)) };
+}
+
+function unlessEmpty<Item>(items: Item[]): Item[] | undefined {
+  return items.length > 0 ? items : undefined;
 }
 
 /** The old spec with its inputs' versions, and without the entries that the changes contradict. */
