@@ -7,6 +7,11 @@ import type { LaunchContext } from "../prepare/launch-context.ts";
 import type { Launch } from "../process/job-script.ts";
 import { launchKeyPrinter, launchSshd } from "./sshd.ts";
 
+/** Gives the path $1 a folder in front, so that a name which begins with a dash is no option. */
+const LOCATE = `place=$1; shift
+case $place in /*) ;; '~' | '~/'*) place=$HOME\${place#?} ;; *) place=./$place ;; esac
+set -- "$place" "$@"`;
+
 const REQUIRE_TAR = `command -v tar >/dev/null || { echo "the job has no tar, which copies files" >&2; exit 127; }
 unset TAR_OPTIONS; export COPYFILE_DISABLE=1`;
 
@@ -17,7 +22,8 @@ unset TAR_OPTIONS; export COPYFILE_DISABLE=1`;
  */
 const DOWNLOAD = `${REQUIRE_TAR}
 if [ -d "$1" ]; then cd "$1" && set -- -cf - .
-elif [ -e "$1" ]; then cd "\${1%/*}/" && set -- -chf - "./\${1##*/}"
+elif [ -f "$1" ]; then cd "\${1%/*}/" && set -- -chf - "./\${1##*/}"
+elif [ -e "$1" ]; then printf '%s is not a file or a folder\\n' "\${1#./}" >&2; false
 else printf 'there is no %s\\n' "\${1#./}" >&2; false; fi || exit 2
 exec 3>&1
 said=$(LANGUAGE=en tar "$@" 2>&1 >&3)
@@ -32,7 +38,8 @@ target=$1
 case $1 in */) mkdir -p "$1" || exit ;; esac
 [ ! -d "$1" ] || target=$1/$2
 if [ "$3" = folder ]; then mkdir -p "$target" && cd "$target" && exec tar -xof -; exit; fi
-[ ! -d "$target" ] || { printf '%s is a folder\\n' "\${target#./}" >&2; exit 2; }
+[ ! -L "$1" ] || [ ! -f "$1" ] || target=$(readlink -f "$1") || exit
+[ ! -e "$target" ] || [ -f "$target" ] || { printf '%s is there, and is not a file\\n' "\${target#./}" >&2; exit 2; }
 part=\${target%/*}/.labq-part-$$
 trap 'rm -rf "$part"' EXIT; trap 'exit 1' HUP INT TERM
 mkdir -p "$part" && (cd "$part" && tar -xof -) && mv -f "$part/$2" "$target"`;
@@ -52,18 +59,18 @@ export function launchOfVisit(
   };
   const launch = (argv: string[]) =>
     launchIn(withTerminal(context, terminal), argv, { input: terminal ? "terminal" : "pipe", isVisit: true });
-  // With a folder in front, a name that begins with a dash is no option.
-  const pathGiven = () => given("path").replace(/^(?!\/)/, "./");
+  const copy = (script: string, ...args: string[]) =>
+    launch(["/bin/sh", "-c", `${LOCATE}\n${script}`, "cp", given("path"), ...args]);
   switch (kind) {
     case "exec":
       return launch(commandOf({ command: given("command") }, context));
     case "shell":
       return launch(LOGIN_SHELL);
     case "download":
-      return launch(["/bin/sh", "-c", DOWNLOAD, "cp", pathGiven()]);
+      return copy(DOWNLOAD);
     case "upload": {
       const { name, isFolder } = given("source");
-      return launch(["/bin/sh", "-c", UPLOAD, "cp", pathGiven(), name, isFolder ? "folder" : "file"]);
+      return copy(UPLOAD, name, isFolder ? "folder" : "file");
     }
     case "sshKey":
       return launchKeyPrinter(context, sshDir);

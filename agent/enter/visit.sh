@@ -46,8 +46,10 @@ start() {
   fi
 }
 
+# A stop must leave this shell to record how the command ended.
+trap '' TERM
 exec 3<in
-{ feed & } 4<&- 5<&- 6<&- 7<&- | (exec 3<&- 4<&- 5<&- 6<&- 7<&- >out 2>err; start)
+(trap - TERM; feed &) 4<&- 5<&- 6<&- 7<&- | (trap - TERM; exec 3<&- 4<&- 5<&- 6<&- 7<&- >out 2>err; start)
 status=$?
 echo "$status" >./exit
 echo exited >&7

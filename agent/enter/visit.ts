@@ -8,12 +8,15 @@ import { CLOSE } from "../../src/protocol/frames.ts";
 import { type AgentMessage, clientMessage, STREAM, type VisitMessage } from "../../src/protocol/visit.ts";
 import type { VisitProcess } from "./visit-process.ts";
 
+const KILLED = 128 + 9;
 const TIMER_MS_MAX = 2 ** 31 - 1;
 
 export interface VisitHost {
   abandonedAfterSeconds: number;
   /** Whether a silent client gets more time. */
   isSilenceExcused(): boolean;
+  /** Called for each sign of the client. */
+  onHeard?(): void;
   signal(name: string): Promise<void>;
   /** Why a process that was killed did not end by itself, if the agent knows. */
   explainKill(): string | undefined;
@@ -28,6 +31,7 @@ export class Visit {
   readonly #epoch = randomUUID();
   readonly #silence: NodeJS.Timeout;
   #channel: Channel | undefined;
+  #isResumable = true;
   hasClientLeft = false;
 
   constructor(process: VisitProcess, host: VisitHost) {
@@ -38,7 +42,7 @@ export class Visit {
     this.streams.carry(STREAM.stderr, process.stderr);
     void process.ended.then((code) => {
       const error = code === null || code > 128 ? host.explainKill() : undefined;
-      this.streams.finish({ type: "exit", code, error: error ?? (code === null ? "it was killed" : undefined) });
+      this.streams.finish({ type: "exit", code: code ?? KILLED, error });
     });
     const { abandonedAfterSeconds } = host;
     const onSilence = () => {
@@ -62,10 +66,10 @@ export class Visit {
     };
     channel.send(JSON.stringify(opened));
     streams.attach(channel, resume?.epoch === this.#epoch ? resume.received : 0);
-    this.#silence.refresh();
+    this.hear();
     try {
       for (let next = await channel.next(); next !== null && this.#channel === channel; next = await channel.next()) {
-        this.#silence.refresh();
+        this.hear();
         if (typeof next === "string") this.#obey(next);
         else streams.receive(next);
       }
@@ -76,7 +80,24 @@ export class Visit {
     streams.detach();
     const code = channel.closing?.code;
     if (code === CLOSE.revoked) await this.hangUp("the token that opened it has been revoked, or has expired");
-    else if (code === CLOSE.done || code === CLOSE.badMessage) await this.hangUp("its client has left");
+    else if (code === CLOSE.done || code === CLOSE.badMessage || !this.#isResumable)
+      await this.hangUp("its client has left");
+  }
+
+  get isConnected(): boolean {
+    return this.#channel !== undefined && !this.#channel.closing;
+  }
+
+  /** Starts the wait for a silent client anew. */
+  hear(): void {
+    if (!this.hasClientLeft) this.#silence.refresh();
+    this.#host.onHeard?.();
+  }
+
+  /** For when no new socket could reach it. */
+  endWithSocket(): void {
+    this.#isResumable = false;
+    if (!this.isConnected) void this.hangUp("its client has left");
   }
 
   #obey(text: string): void {

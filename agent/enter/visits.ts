@@ -69,6 +69,7 @@ export class Visits {
   async end(): Promise<void> {
     this.#isRunning = false;
     if (this.#execution.visitors.haveCome) fs.rmSync(this.#sshDir, { recursive: true, force: true });
+    for (const visit of this.#visits.values()) visit.then((each) => each.endWithSocket()).catch(() => {});
     if (!this.#console) return;
     const { process, streams } = this.#console;
     process.giveUp();
@@ -84,16 +85,25 @@ export class Visits {
     if (this.#takenOver.has(open.id) && !open.resume) await known?.hangUp("its agent restarted as it began");
     if (known && !known.hasClientLeft) return known;
     if (known || isResumed) throw new Error(LOST);
+    // It was stopped before anybody came, which its exit tells the client.
+    if (kind === "console" && !this.#consoleClient && this.#console?.process.hasExited) return this.#console;
     if (open.terminal && !(await findTool("script")))
       throw new Error("a terminal needs the program script on the worker, from the package util-linux");
     const context = this.#requireContext();
     if (kind === "console") return this.#startConsole(context, open);
+    if (this.#visits.size >= VISITS_PER_ATTEMPT_MAX) await this.#dropUnfetched();
     if (this.#visits.size >= VISITS_PER_ATTEMPT_MAX)
-      throw new Error(`${VISITS_PER_ATTEMPT_MAX} commands and shells have entered it already, which is the limit`);
+      throw new Error(`${VISITS_PER_ATTEMPT_MAX} commands and shells run in it at once, which is the limit`);
     const starting = this.#visits.get(open.id) ?? this.#start(kind, context, open);
     this.#visits.set(open.id, starting);
     starting.catch(() => this.#visits.delete(open.id));
     return starting;
+  }
+
+  /** Gives up the oldest visit whose process has exited and whose client has not come back for the result. */
+  async #dropUnfetched(): Promise<void> {
+    const all = await Promise.all([...this.#visits.values()].map((visit) => visit.catch(() => undefined)));
+    await all.find((visit) => visit?.process.hasExited && !visit.isConnected)?.hangUp("its client has left");
   }
 
   #requireContext(): LaunchContext {
@@ -126,6 +136,8 @@ export class Visits {
     return new Visit(process, {
       abandonedAfterSeconds: this.#abandonedAfterSeconds(),
       isSilenceExcused: () => this.#isRunning && !this.#isConnected(),
+      // The owner of an interactive job may be at work in another shell, or in an editor over ssh.
+      onHeard: () => this.#console?.hear(),
       async signal(name) {
         const context = readLaunchContext(execution.dir);
         if (!context || !(await signalInContainer(context, marker, name))) await process.signal(name);
@@ -144,9 +156,9 @@ export class Visits {
     this.#consoleClient = readRecord<ConsoleClient>(path.join(process.dir, CLIENT_FILE));
     this.#console = new Visit(process, {
       abandonedAfterSeconds: this.#abandonedAfterSeconds(),
-      // Its owner may be at work in another shell, or in an editor over ssh.
-      isSilenceExcused: () => this.#isRunning && (!this.#isConnected() || this.#visits.size > 0),
-      signal: (name) => process.signal(name),
+      isSilenceExcused: () => this.#isRunning && !this.#isConnected(),
+      // When its client leaves, the job is stopped with its grace period, which SIGHUP would cut short.
+      signal: async (name) => (name === "HUP" ? undefined : process.signal(name)),
       explainKill: () => undefined,
       onLeft: (message) => process.hasExited || execution.stop({ code: "abandoned", message }),
     });

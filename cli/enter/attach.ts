@@ -1,11 +1,15 @@
 // Runs a visit on this process's own streams, terminal and signals.
 
 import os from "node:os";
+import { sleep } from "../../src/client/backoff.ts";
 import type { Client } from "../../src/client/client.ts";
 import { say } from "../terminal/output.ts";
 import { onInterrupt } from "../terminal/signals.ts";
 import { describeTerminal, enterRawMode, leaveRawMode, sizeOfTerminal, watchForEscape } from "./raw-terminal.ts";
 import { Visit, type VisitPlan } from "./visit.ts";
+
+/** Somebody who leaves may be doing so because the network has gone. */
+const LEAVE_MS_MAX = 3000;
 
 export interface Attachment extends Pick<VisitPlan, "jobId" | "rank" | "kind" | "request" | "outlivesRestart"> {
   usesTerminal: boolean;
@@ -20,7 +24,7 @@ export async function attach(client: Client, { usesTerminal, onLeave, ...plan }:
   let leftBy: NodeJS.Signals | undefined;
   const leave = (signal: NodeJS.Signals) => {
     leftBy ??= signal;
-    void Promise.resolve(onLeave?.()).then(() => visit.hangUp());
+    void Promise.race([onLeave?.(), sleep(LEAVE_MS_MAX)]).then(() => visit.hangUp());
   };
   const keys = usesTerminal ? watchForEscape(() => leave("SIGHUP")) : undefined;
   const visit = new Visit(client, {

@@ -25,7 +25,7 @@ export async function followConsole(
   for (let attempt = Math.max(1, first); ; attempt++) {
     const job = await waitForAttempt(client, id, attempt);
     if (job.attempt < attempt) return job;
-    if (attempt > Math.max(1, first)) say(`job ${id} starts attempt ${attempt}`);
+    if (attempt > Math.max(1, first)) say(`job ${id} starts attempt ${attempt}; earlier input is not sent again`);
     // An attempt that could not start has the reason in its log.
     if (job.attempt > attempt || job.state === "queued" || hasEnded(job.state))
       await printLog(followLog(client, { id, attempt, rank: 0 }, sayOutage));

@@ -29,10 +29,15 @@ export async function download(client: Client, { path: from, ...job }: Remote, t
   using meter = new Meter();
   const visit = startCopy(client, { ...job, kind: "download", request: { path: from }, stdout: meter });
   const unpacked = unpack(meter, destination, (bytes) => (meter.totalBytes = bytes));
-  unpacked.catch(() => visit.hangUp());
+  let isRefused = false;
+  unpacked.catch(() => {
+    isRefused = !meter.writableEnded;
+    visit.hangUp();
+  });
   const [ran, written] = await Promise.allSettled([visit.run().finally(() => meter.end()), unpacked]);
   if (ran.status === "rejected") throw ran.reason;
-  if (written.status === "rejected") throw new SetupError(`the copy is not complete: ${messageOf(written.reason)}`);
+  if (written.status === "rejected" && (isRefused || ran.value !== null))
+    throw new SetupError(`the copy is not complete: ${messageOf(written.reason)}`);
   requireSuccess(ran.value);
 }
 
@@ -78,9 +83,13 @@ function nameOf(basename: string): string {
 /** As cp -r has it: into a folder that exists, and else under the name given. */
 function destinationOf(name: string, to: string): Destination {
   if (to.endsWith("/")) fs.mkdirSync(to, { recursive: true });
-  if (fs.statSync(to, { throwIfNoEntry: false })?.isDirectory()) return { dir: to, name };
+  const found = fs.statSync(to, { throwIfNoEntry: false });
+  if (found?.isDirectory()) return { dir: to, name };
+  if (found && !found.isFile())
+    throw new SetupError(`${to} is not a file; to print one, use: labq exec JOB -- cat PATH`);
   if (!fs.existsSync(path.dirname(to))) throw new SetupError(`there is no folder ${path.dirname(to)}`);
-  return { dir: path.dirname(to), name: path.basename(to) };
+  const real = fs.existsSync(to) ? fs.realpathSync(to) : to;
+  return { dir: path.dirname(real), name: path.basename(real) };
 }
 
 function requireSuccess(code: number | null): void {

@@ -83,7 +83,7 @@ class Unpacker {
       return;
     }
     entry.resume();
-    if (type === "directory") this.#folderAt(parts);
+    if (type === "directory") this.#folderAt(parts, (mode & 0o777) | 0o700);
     else if (type === "symlink" && within.length > 0)
       await this.#put(parts, (part) => fs.promises.symlink(bytesOf(linkTarget), part));
     else if (type === "link" && within.length > 0)
@@ -96,9 +96,13 @@ class Unpacker {
     if (parts.length === 0) throw new SetupError("the worker sent a file in the place of a folder");
     const folder = this.#folderAt(parts.slice(0, -1));
     const part = bytesOf(`${folder}/.labq-part-${randomBytes(6).toString("hex")}`);
+    const target = bytesOf(`${folder}/${parts.at(-1)}`);
+    const found = fs.lstatSync(target, { throwIfNoEntry: false });
+    if (found && !found.isFile() && !found.isSymbolicLink())
+      throw new SetupError(`${target} is there, and is not a file`);
     try {
       await make(part);
-      fs.renameSync(part, bytesOf(`${folder}/${parts.at(-1)}`));
+      fs.renameSync(part, target);
     } finally {
       fs.rmSync(part, { force: true });
     }
@@ -112,13 +116,13 @@ class Unpacker {
     return file;
   }
 
-  #folderAt(parts: string[]): string {
+  #folderAt(parts: string[], mode?: number): string {
     let folder = this.#dir;
     for (const part of parts) {
       folder += `/${part}`;
       if (this.#folders.has(folder)) continue;
       const found = fs.lstatSync(bytesOf(folder), { throwIfNoEntry: false });
-      if (!found) fs.mkdirSync(bytesOf(folder));
+      if (!found) fs.mkdirSync(bytesOf(folder), mode);
       else if (!found.isDirectory())
         throw new SetupError(
           `cannot write into ${bytesOf(folder)}, which is a ${found.isSymbolicLink() ? "link" : "file"}`,

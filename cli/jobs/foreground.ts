@@ -30,10 +30,12 @@ export async function submitInForeground(client: Client, spec: JobSpec): Promise
     }
   };
   const cancel = () => (cancelling ??= cancelOnce());
+  onInterrupt(["SIGINT"], () => (cancelling ? process.exit(130) : void cancel()));
   // Any other job runs on when its terminal closes. An interactive one would only hold its GPUs.
-  const signals: NodeJS.Signals[] = spec.interactive ? ["SIGINT", "SIGTERM", "SIGHUP"] : ["SIGINT"];
-  if (spec.interactive) process.stderr.on("error", () => {});
-  onInterrupt(signals, (times) => (times > 1 ? process.exit(130) : void cancel()));
+  if (spec.interactive) {
+    process.stderr.on("error", () => {});
+    onInterrupt(["SIGTERM", "SIGHUP"], (times) => (times > 1 ? process.exit(130) : void cancel()));
+  }
   const job = await submitted;
   say(`job ${job.id} submitted`);
   return {

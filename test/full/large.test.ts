@@ -3,7 +3,10 @@ import net from "node:net";
 import { expect, test } from "vitest";
 import { Channel } from "../../src/client/channel.ts";
 import { readProc } from "../../src/node/processes.ts";
+import { CLOSE } from "../../src/protocol/frames.ts";
 import { RELAYED_PER_TOKEN_MAX } from "../../src/protocol/limits.ts";
+import { VISITS_PER_ATTEMPT_MAX } from "../../src/protocol/visit.ts";
+import { startWaitingJob } from "../support/entering.ts";
 import { startLab } from "../support/lab.ts";
 import { forwardTo } from "../support/tunnel.ts";
 
@@ -70,4 +73,23 @@ test("one token cannot take all of the Relay's sockets", async (context) => {
   for (let count = 0; count < RELAYED_PER_TOKEN_MAX; count++) await connect(ana, jobs[0]);
   await expect(connect(ana, jobs[0])).rejects.toMatchObject({ status: 429 });
   await connect(ben, jobs[1]);
+});
+
+test("commands whose clients have died make room for new ones", async (context) => {
+  const lab = await startLab(context);
+  await lab.addAgent("cpu");
+  const job = await startWaitingJob(lab);
+  for (let count = 0; count < VISITS_PER_ATTEMPT_MAX; count++) {
+    const channel = await Channel.open((listener) =>
+      lab.client.connect("enterJob", { params: job, query: {} }, listener),
+    );
+    await channel.next();
+    channel.send(JSON.stringify({ type: "open", id: crypto.randomUUID(), command: ["true"] }));
+    expect([await channel.next(), await channel.next()].map((text) => JSON.parse(text).type)).toEqual([
+      "opened",
+      "exit",
+    ]);
+    channel.close(CLOSE.retry);
+  }
+  expect(await job.exec("echo in").done).toMatchObject({ code: 0, stdout: "in\n" });
 });

@@ -46,6 +46,10 @@ export function addEnterCommands(program: Command): void {
     .command("shell [job]")
     .description("open a shell inside a running job or, without one, in a new job that ends with the shell")
     .option(...RANK_OPTION)
+    .addHelpText(
+      "after",
+      `\nUnless given, a new shell has a --time-limit of 4h and a --grace of ${SHELL_GRACE_SECONDS}s.`,
+    )
     .addHelpText("after", examples("labq shell last", "labq shell --gpus 1 --conda torch --time-limit 8h"));
   addSourceOptions(addSpecOptions(shell, NOT_FOR_SHELLS)).action(
     (reference: string | undefined, options: SpecOptions & { rank: number }) => {

@@ -68,7 +68,7 @@ async function forward(reference: string, options: ForwardOptions): Promise<void
   const client = connect();
   const job = await client.call("getJob", { params: { id: await resolveJob(client, reference) } });
   if (job.owner !== (await client.call("getCaller")).name)
-    throw new SetupError(`only ${job.owner} may reach job ${job.id}'s port`);
+    throw new SetupError(`only its owner, ${job.owner}, may enter job ${job.id}`);
   const { port, rank } = options;
   if (port === undefined && job.spec.type !== "service")
     throw new SetupError(`job ${job.id} has no LABQ_PORT, which only a service gets; give --port`);

@@ -69,6 +69,10 @@ def destination_of(name: str, to: str) -> tuple[str, str]:
         os.makedirs(to, exist_ok=True)
     if os.path.isdir(to or "."):
         return to or ".", name
+    if os.path.exists(to):
+        if not os.path.isfile(to):
+            raise LabqError(f"{to} is there, and is not a file")
+        to = os.path.realpath(to) if os.path.islink(to) else to
     folder = os.path.dirname(to) or "."
     if not os.path.isdir(folder):
         raise LabqError(f"there is no folder {folder}")

@@ -82,7 +82,7 @@ class Unpacker:
     def write(self, archive: tarfile.TarFile, entry: tarfile.TarInfo, within: list[str]) -> None:
         parts = self._top + within
         if entry.isdir():
-            self._folder_at(parts)
+            self._folder_at(parts, entry.mode & 0o777 | 0o700)
         elif entry.isfile():
             contents = archive.extractfile(entry)
             assert contents
@@ -104,6 +104,8 @@ class Unpacker:
     def _replacing(self, parts: list[str]) -> Iterator[str]:
         """A rename shows only a whole file, and replaces a link where opening it would follow it."""
         target = self._path_at(parts)
+        if os.path.exists(target) and not (os.path.isfile(target) or os.path.islink(target)):
+            raise LabqError(f"{target!r} is there, and is not a file")
         part = os.path.join(os.path.dirname(target), f".labq-part-{secrets.token_hex(6)}")
         try:
             yield part
@@ -117,7 +119,7 @@ class Unpacker:
             raise LabqError("the worker sent a file in the place of a folder")
         return os.path.join(self._folder_at(parts[:-1]), parts[-1])
 
-    def _folder_at(self, parts: list[str]) -> str:
+    def _folder_at(self, parts: list[str], new_mode: int = 0o777) -> str:
         """Makes the folders on the way, and passes through no link."""
         folder = self._folder
         for part in parts:
@@ -125,7 +127,7 @@ class Unpacker:
             try:
                 mode = os.lstat(folder).st_mode
             except FileNotFoundError:
-                os.mkdir(folder)
+                os.mkdir(folder, new_mode)
                 continue
             if not stat.S_ISDIR(mode):
                 raise LabqError(f"cannot write into {folder!r}, which is a {'link' if stat.S_ISLNK(mode) else 'file'}")

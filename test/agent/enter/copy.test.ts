@@ -16,8 +16,8 @@ const listingOf = (dir) =>
 test("files and folders go both ways as cp -r would put them, whatever their names", async (context) => {
   const lab = await startLab(context);
   await lab.addAgent("cpu");
-  fs.mkdirSync(lab.path("remote"));
-  await startWaitingJob(lab, { workdir: lab.path("remote") });
+  for (const dir of ["remote", "home"]) fs.mkdirSync(lab.path(dir));
+  await startWaitingJob(lab, { workdir: lab.path("remote"), env: { HOME: lab.path("home") } });
   const cp = async (...args) => {
     const { code, stderr } = await lab.run(["cp", "--", ...args]);
     return code === 0 ? 0 : stderr;
@@ -25,7 +25,7 @@ test("files and folders go both ways as cp -r would put them, whatever their nam
   lab.write("tree/large", randomBytes(3_000_000));
   for (const name of ["-n", "$(x) 'y'\nz", `${"é".repeat(120)}/deep`]) lab.write(`tree/${name}`, name, 0o755);
   fs.writeFileSync(Buffer.from(lab.path("tree/caf\xe9"), "latin1"), "");
-  fs.mkdirSync(lab.path("tree/empty"));
+  fs.mkdirSync(lab.path("tree/empty"), 0o700);
   fs.symlinkSync("large", lab.path("tree/latest"));
   fs.linkSync(lab.path("tree/large"), lab.path("tree/twin"));
 
@@ -43,6 +43,13 @@ test("files and folders go both ways as cp -r would put them, whatever their nam
   for (const copy of ["remote/tree", "remote/-renamed", "back", "into/-renamed"])
     expect(listingOf(lab.path(copy))).toBe(listingOf(lab.path("tree")));
   expect([fs.lstatSync(lab.path("latest")).size, lab.lines("one")]).toEqual([3_000_000, ["-n"]]);
+
+  execFileSync("mkfifo", [lab.path("pipe"), lab.path("remote/pipe")]);
+  fs.symlinkSync("one", lab.path("link"));
+  expect(await Promise.all([cp("last:tree/large", "link"), cp("tree/-n", "last:~/at-home")])).toEqual([0, 0]);
+  expect([fs.statSync(lab.path("one")).size, lab.lines("home/at-home")]).toEqual([3_000_000, ["-n"]]);
+  for (const refusal of await Promise.all([cp("last:new/-n", "pipe"), cp("one", "last:pipe"), cp("last:pipe", "x")]))
+    expect(refusal).toContain("not a file");
 
   expect(
     await Promise.all([cp("last:absent", "."), cp("absent", "last:"), cp("a", "b"), cp("last:tree", "one")]),

@@ -80,6 +80,13 @@ test("a shell that nobody is connected to gives its GPU back", async (context) =
   await shows(shell, /\(job \d+\)/);
   const job = await lastJob(lab);
   cable.cut();
+  // Leaving needs no network, and gives the terminal back.
+  shell.type("~.");
+  const [settings] = lab.lines("stty");
+  await eventually(
+    "the terminal",
+    () => `${execFileSync("stty", ["-g", "-F", lab.lines("tty")[0]])}`.trim() === settings,
+  );
   const next = await lab.submit({ command: "true", gpus: 1 });
   expect((await lab.until(job, "failed")).reason).toEqual({
     code: "abandoned",
@@ -107,6 +114,13 @@ test("an interactive run reads a pipe to its real end, across an agent's restart
   expect(await run.done).toMatchObject({ code: 4, stdout: "one\ntwo\n", stderr: expect.stringContaining("warned\n") });
   expect(await lab.log(await lastJob(lab))).toMatch(/^one\n(two\nwarned|warned\ntwo)\n$/);
 
+  const saver = "trap 'exit 9' TERM; sleep 999 & wait";
+  const limited = await lab.run(["run", "--no-code", "--interactive", "--time-limit", "3s", "--", "sh", "-c", saver], {
+    typed: true,
+  });
+  expect(limited.stderr).toContain("failed: stopped at its time limit");
+  expect(await lastJob(lab)).toMatchObject({ state: "failed", reason: { code: "time_limit" } });
+
   const absent = await lab.run(["run", "--no-code", "--interactive", "--", "no-such-program"]);
   expect(absent).toMatchObject({ code: 1, stderr: expect.stringContaining("was not found") });
 });
@@ -119,6 +133,6 @@ test("on a terminal, an interactive run still gets its grace period", async (con
   await shows(run, /ready/);
   expect(await cancelTrainer(lab, await lastJob(lab))).toMatch(/^ready\s+asked\s+saving\s+$/);
   await run.done;
-  expect(lab.lines("saved")).toEqual(["1"]);
+  expect([lab.lines("saved"), (await lastJob(lab)).exitCode]).toEqual([["1"], 0]);
   expectRestored(lab);
 });
