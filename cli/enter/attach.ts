@@ -3,10 +3,10 @@
 import os from "node:os";
 import { sleep } from "../../src/client/backoff.ts";
 import type { Client } from "../../src/client/client.ts";
+import { Visit, type VisitPlan } from "../../src/node/visit.ts";
 import { say } from "../terminal/output.ts";
 import { onInterrupt } from "../terminal/signals.ts";
 import { describeTerminal, enterRawMode, leaveRawMode, sizeOfTerminal, watchForEscape } from "./raw-terminal.ts";
-import { Visit, type VisitPlan } from "./visit.ts";
 
 /** Somebody who leaves may be doing so because the network has gone. */
 const LEAVE_MS_MAX = 3000;

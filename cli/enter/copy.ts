@@ -7,13 +7,13 @@ import path from "node:path";
 import { Transform } from "node:stream";
 import type { Client } from "../../src/client/client.ts";
 import { SetupError } from "../../src/node/setup-error.ts";
+import { Visit, type VisitPlan } from "../../src/node/visit.ts";
 import { formatBytes, messageOf } from "../../src/protocol/format.ts";
 import { MIB } from "../../src/protocol/limits.ts";
 import { say, sayLines } from "../terminal/output.ts";
 import { ProgressLine, progressBar } from "../terminal/progress.ts";
 import { untilInterrupted } from "../terminal/signals.ts";
 import { type Destination, unpack } from "./unpack.ts";
-import { Visit, type VisitPlan } from "./visit.ts";
 
 /** A copy that is over by then shows no progress. */
 const QUIET_MS = 500;

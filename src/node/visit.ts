@@ -2,14 +2,12 @@
 
 import { randomUUID } from "node:crypto";
 import type { Readable, Writable } from "node:stream";
-import { Backoff, sleep } from "../../src/client/backoff.ts";
-import { Channel } from "../../src/client/channel.ts";
-import type { Client } from "../../src/client/client.ts";
-import { hasStatus, isTransient, RequestError } from "../../src/client/errors.ts";
-import { SetupError } from "../../src/node/setup-error.ts";
-import { VisitStreams } from "../../src/node/visit-streams.ts";
-import { CLOSE } from "../../src/protocol/frames.ts";
-import { PAIRED, PAIRING_TIMEOUT_MS } from "../../src/protocol/log-stream.ts";
+import { Backoff, sleep } from "../client/backoff.ts";
+import { Channel } from "../client/channel.ts";
+import type { Client } from "../client/client.ts";
+import { hasStatus, isTransient, RequestError } from "../client/errors.ts";
+import { CLOSE } from "../protocol/frames.ts";
+import { PAIRED, PAIRING_TIMEOUT_MS } from "../protocol/log-stream.ts";
 import {
   agentMessage,
   type ClientMessage,
@@ -17,7 +15,9 @@ import {
   type VisitKind,
   type VisitMessage,
   type VisitRequest,
-} from "../../src/protocol/visit.ts";
+} from "../protocol/visit.ts";
+import { SetupError } from "./setup-error.ts";
+import { VisitStreams } from "./visit-streams.ts";
 
 const FIRST_PATIENCE_MS = 15_000;
 const RECONNECT_MS_MAX = 3000;
