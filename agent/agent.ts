@@ -4,6 +4,7 @@ import os from "node:os";
 import { createClient } from "../src/node/network.ts";
 import { BOOT_ID, sinceBootMs } from "../src/node/processes.ts";
 import { SetupError } from "../src/node/setup-error.ts";
+import { CHECKPOINTS_FEATURE } from "../src/protocol/checkpoints.ts";
 import { treesOf } from "../src/protocol/data/inputs.ts";
 import { FEATURES } from "../src/protocol/features.ts";
 import { messageOf, plural } from "../src/protocol/format.ts";
@@ -13,10 +14,11 @@ import { VERSION } from "../src/protocol/version.ts";
 import { VISITS_FEATURE } from "../src/protocol/visit.ts";
 import { type Card, inventory as inventorySchema } from "../src/protocol/worker.ts";
 import { Runner, type RunnerOptions } from "./attempts/runner.ts";
+import { CheckpointHolder } from "./checkpoints/holder.ts";
 import { join } from "./connection/join.ts";
 import { Link } from "./connection/link.ts";
 import { Session } from "./connection/session.ts";
-import { serveVisit } from "./enter/server.ts";
+import { serveSocket, serveVisit } from "./enter/server.ts";
 import { serveTunnel } from "./enter/tunnel.ts";
 import { GpuMonitor } from "./gpus/monitor.ts";
 import { TreeCache } from "./inputs/tree-cache.ts";
@@ -87,8 +89,10 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     inUse: () => runner.running().flatMap(({ execution }) => treesOf(execution.entry.order.inputs)),
     onKeysChange: () => session.reportCondition(),
   });
+  const holder = new CheckpointHolder(state, options);
   const needs = new Needs(await commonUser(options.runAs), () => session.reportCondition());
   let shuttingDown: string | undefined;
+  let welcomedAtMs = 0;
   const ready = Promise.withResolvers<void>();
   const gpus = new GpuMonitor(options.cards, () => session.reportCondition(), note);
 
@@ -99,7 +103,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       journalId: identity.journalId,
       bootId: BOOT_ID,
       version: VERSION,
-      features: [...FEATURES, VISITS_FEATURE],
+      features: [...FEATURES, VISITS_FEATURE, CHECKPOINTS_FEATURE],
       inventory,
     }),
     condition: () => ({
@@ -121,6 +125,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     extend: (ref, seconds) => runner.find(ref)?.execution.extend(seconds),
     serveTunnel: (frame) => void serveTunnel(client, frame, runner.find(frame.ref)).catch(() => {}),
     serveVisit: (frame) => void serveVisit(client, frame, runner.find(frame.ref)?.visits).catch(() => {}),
+    serveCheckpoints: (frame) =>
+      void serveSocket(client, frame.ticket, (open) => holder.find(frame, open)).catch(() => {}),
     start: (order, contactMs) => runner.start(order, contactMs),
     stop: (ref) => runner.find(ref)?.execution.stop(),
     renewLeases: (contactMs) => runner.renewLeases(contactMs),
@@ -130,6 +136,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       note(
         `${identity.name} is connected to ${client.url} with ${plural(inventory.cpus, "CPU")} and ${plural(gpus.condition().cards.length, "GPU")}`,
       );
+      welcomedAtMs = sinceBootMs();
       ready.resolve();
     },
   });
@@ -142,11 +149,13 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       cache,
       builds,
       trees,
+      holder,
       disk,
       session,
       gpus,
       note,
       welcomed: ready.promise,
+      connectedForMs: () => (session.isConnected ? sinceBootMs() - welcomedAtMs : 0),
     },
   );
 

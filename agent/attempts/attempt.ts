@@ -102,10 +102,9 @@ export class Attempt {
     if (ending.exitCode === NOT_FOUND) await this.#explainNotFound();
     // Before the exit is reported, so that the scheduler does not hand out a card whose memory has not been freed.
     await gpus.release(gpuJob);
-    const hasNoCheckpoints = ending.exitCode === 0 ? undefined : this.#services.hasNoLocalCheckpoints(execution.entry);
     const exit: Exit = {
       ...ending,
-      hasNoCheckpoints,
+      hasNoCheckpoints: this.#services.hasNoLocalCheckpoints(execution.entry),
       usage: gpuJob.usage(),
       log: this.log.finishIfShort()?.toString("base64"),
     };

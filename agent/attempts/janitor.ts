@@ -3,6 +3,7 @@ import path from "node:path";
 import { discardIfEmpty, isInside, removeIfEmpty, removeTree, withoutDisk } from "../../src/node/files.ts";
 import { messageOf } from "../../src/protocol/format.ts";
 import { MIB } from "../../src/protocol/limits.ts";
+import { fetchingDirOf } from "../checkpoints/folders.ts";
 import type { DiskGauge } from "../machine/disk.ts";
 import { removeSharedFolderIfEmpty } from "../machine/shared-dir.ts";
 import type { StateDir } from "../machine/state-dir.ts";
@@ -26,6 +27,7 @@ export class Janitor {
   readonly #disk: DiskGauge;
   readonly #keepBytes: number;
   readonly #inUse: () => Entry[];
+  readonly #isBeingRead: (dir: string) => boolean;
   readonly #note: (message: string) => void;
   readonly #measured = new Map<string, Measure>();
   /** Checkpoint folders that a retry needs, whose marker a full disk has not yet allowed. */
@@ -38,12 +40,14 @@ export class Janitor {
     disk: DiskGauge,
     keepMiB: number,
     inUse: () => Entry[],
+    isBeingRead: (dir: string) => boolean,
     note: (message: string) => void,
   ) {
     this.#state = state;
     this.#disk = disk;
     this.#keepBytes = keepMiB * MIB;
     this.#inUse = inUse;
+    this.#isBeingRead = isBeingRead;
     this.#note = note;
   }
 
@@ -78,7 +82,7 @@ export class Janitor {
   #markResumable(checkpointDir: string): void {
     this.#unmarked.add(checkpointDir);
     withoutDisk(() => {
-      fs.closeSync(fs.openSync(checkpointDir + RESUMABLE_SUFFIX, "w"));
+      markResumable(checkpointDir);
       this.#unmarked.delete(checkpointDir);
     });
   }
@@ -132,8 +136,10 @@ export class Janitor {
   }
 
   #isInUse(dir: string): boolean {
-    return this.#inUse().some(({ workDir, checkpointDir, order }) =>
-      [workDir, checkpointDir, scratchDirOf(this.#state, order.ref)].some((used) => isInside(dir, used)),
+    return this.#inUse().some((entry) =>
+      [entry.workDir, entry.checkpointDir, fetchingDirOf(entry), scratchDirOf(this.#state, entry.order.ref)].some(
+        (used) => isInside(dir, used),
+      ),
     );
   }
 
@@ -141,10 +147,15 @@ export class Janitor {
     const marker = fs.statSync(dir + RESUMABLE_SUFFIX, { throwIfNoEntry: false });
     return (
       this.#isInUse(dir) ||
+      this.#isBeingRead(dir) ||
       this.#unmarked.has(dir) ||
       (marker !== undefined && Date.now() - marker.mtimeMs < RESUMABLE_MS)
     );
   }
+}
+
+export function markResumable(dir: string): void {
+  fs.closeSync(fs.openSync(dir + RESUMABLE_SUFFIX, "w"));
 }
 
 function byAge(a: Measure, b: Measure): number {

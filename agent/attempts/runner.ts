@@ -5,6 +5,8 @@ import { BOOT_ID, sinceBootMs } from "../../src/node/processes.ts";
 import { messageOf } from "../../src/protocol/format.ts";
 import { type AttemptRef, keyOf, type Order } from "../../src/protocol/frames.ts";
 import { specOf } from "../../src/protocol/order-spec.ts";
+import { sharedFolderOf } from "../checkpoints/folders.ts";
+import type { CheckpointHolder } from "../checkpoints/holder.ts";
 import type { TreeCache } from "../inputs/tree-cache.ts";
 import type { DiskGauge } from "../machine/disk.ts";
 import { PortFinder } from "../machine/ports.ts";
@@ -53,7 +55,9 @@ export class Runner {
       cache: Cache;
       builds: Builds;
       trees: TreeCache;
+      holder: CheckpointHolder;
       disk: DiskGauge;
+      connectedForMs(): number;
     },
   ) {
     this.#state = state;
@@ -76,6 +80,7 @@ export class Runner {
         [...this.attempts.values()]
           .filter(({ isDoneWithFolders }) => !isDoneWithFolders)
           .map(({ execution }) => execution.entry),
+      (dir) => services.holder.isReading(dir),
       services.note,
     );
   }
@@ -105,10 +110,10 @@ export class Runner {
       script: this.#shells.script,
       cgroup: this.#cgroup ? path.join(this.#cgroup, `labq-${run}`) : null,
       workDir: specOf(order).workdir ?? path.join(this.#state.work, key),
-      checkpointDir: path.join(
-        sharedDir ? path.join(sharedDir, "checkpoints") : this.#state.checkpoints,
-        `${order.ref.jobId}`,
-      ),
+      checkpointDir:
+        sharedDir && order.checkpoints?.isShared !== false
+          ? sharedFolderOf(sharedDir, order.ref.jobId)
+          : path.join(this.#state.checkpoints, `${order.ref.jobId}`),
       tmpDir: order.image === undefined ? chooseTmpDir(this.#options.env) : undefined,
     };
     const execution = new Execution(entry, path.join(this.#state.attempts, key), this.#identity.name, this.#shells);

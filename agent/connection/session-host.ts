@@ -26,10 +26,11 @@ export interface SessionHost {
   stop(ref: AttemptRef): void;
   renewLeases(contactMs: number): void;
   serveLog(ref: AttemptRef, ticket: string): void;
-  /** Simulated workers leave these four out. */
+  /** Simulated workers leave these out. */
   checkNeeds?(needs: string[], then: (lack: Lack | undefined) => void): void;
   extend?(ref: AttemptRef, timeLimitSeconds: number): void;
   serveTunnel?(frame: FrameOf<"serveTunnel">): void;
   serveVisit?(frame: FrameOf<"serveVisit">): void;
+  serveCheckpoints?(frame: FrameOf<"serveCheckpoints">): void;
   onWelcome(): void;
 }

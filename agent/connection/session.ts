@@ -227,6 +227,9 @@ export class Session {
       case "serveVisit":
         this.#host.serveVisit?.(frame);
         break;
+      case "serveCheckpoints":
+        this.#host.serveCheckpoints?.(frame);
+        break;
       case "serveLog":
         this.#host.serveLog(frame.ref, frame.ticket);
     }

@@ -20,7 +20,7 @@ unset TAR_OPTIONS; export COPYFILE_DISABLE=1`;
  * is the path itself. GNU tar exits with 1 for a file that changed while it was read. That is usual for a log, but a file
  * that shrank has been filled up with zeros.
  */
-const DOWNLOAD = `${REQUIRE_TAR}
+export const DOWNLOAD = `${REQUIRE_TAR}
 if [ -d "$1" ]; then cd "$1" && set -- -cf - .
 elif [ -f "$1" ]; then cd "\${1%/*}/" && set -- -chf - "./\${1##*/}"
 elif [ -e "$1" ]; then printf '%s is not a file or a folder\\n' "\${1#./}" >&2; false

@@ -3,15 +3,27 @@ import { messageOf } from "../../src/protocol/format.ts";
 import { CLOSE, type FrameOf } from "../../src/protocol/frames.ts";
 import { PAIRED, PAIRING_TIMEOUT_MS } from "../../src/protocol/log-stream.ts";
 import { validate } from "../../src/protocol/validate.ts";
-import { type AgentMessage, clientMessage, visitKind } from "../../src/protocol/visit.ts";
+import { type AgentMessage, clientMessage, type VisitMessage, visitKind } from "../../src/protocol/visit.ts";
 import { dialRelay } from "../connection/relay.ts";
+import type { ServedProcess, Visit } from "./visit.ts";
 import type { Visits } from "./visits.ts";
 
-/** Dials the Relay, and serves one socket of a visit. */
-export async function serveVisit(
+export function serveVisit(
   client: Client,
   { ticket, kind, isResumed }: FrameOf<"serveVisit">,
   visits: Visits | undefined,
+): Promise<void> {
+  return serveSocket(client, ticket, (open) => {
+    if (!visits) throw new Error("it is not running");
+    return visits.find(validate(visitKind, kind, "the kind of visit"), isResumed, open);
+  });
+}
+
+/** Dials the Relay, and serves one socket of a visit. */
+export async function serveSocket(
+  client: Client,
+  ticket: string,
+  find: (open: VisitMessage<"open">) => Promise<Visit<ServedProcess>>,
 ): Promise<void> {
   const channel = await dialRelay(client, ticket);
   const pairing = setTimeout(() => channel.close(CLOSE.retry), PAIRING_TIMEOUT_MS);
@@ -21,8 +33,7 @@ export async function serveVisit(
     if (message === null) return;
     const open = validate(clientMessage, JSON.parse(`${message}`), "the first message");
     if (open.type !== "open") throw new Error('the first message must be of type "open"');
-    if (!visits) throw new Error("it is not running");
-    const visit = await visits.find(validate(visitKind, kind, "the kind of visit"), isResumed, open);
+    const visit = await find(open);
     clearTimeout(pairing);
     await visit.serve(channel, open);
   } catch (error) {

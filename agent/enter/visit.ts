@@ -1,6 +1,7 @@
 // Serves one process's streams to its client, over one socket after another.
 
 import { randomUUID } from "node:crypto";
+import type { Readable, Writable } from "node:stream";
 import type { Channel } from "../../src/client/channel.ts";
 import { VisitStreams } from "../../src/node/visit-streams.ts";
 import { formatDuration } from "../../src/protocol/format.ts";
@@ -24,8 +25,14 @@ export interface VisitHost {
   onLeft(why: string): void;
 }
 
-export class Visit {
-  readonly process: VisitProcess;
+export interface ServedProcess extends Pick<VisitProcess, "ended" | "hasExited" | "endInput" | "resize"> {
+  stdin: Writable;
+  stdout: Readable;
+  stderr: Readable;
+}
+
+export class Visit<Process extends ServedProcess = VisitProcess> {
+  readonly process: Process;
   readonly streams: VisitStreams;
   readonly #host: VisitHost;
   readonly #epoch = randomUUID();
@@ -34,7 +41,7 @@ export class Visit {
   #isResumable = true;
   hasClientLeft = false;
 
-  constructor(process: VisitProcess, host: VisitHost) {
+  constructor(process: Process, host: VisitHost) {
     this.process = process;
     this.#host = host;
     this.streams = new VisitStreams({ [STREAM.stdin]: process.stdin });

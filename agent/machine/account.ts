@@ -51,7 +51,10 @@ export async function prepareForAccounts(
 }
 
 /** Undefined without `--run-as`. An account that cannot be found is an error, so that no job runs as root by mistake. */
-export async function accountFor(runAs: string | undefined, { owner, unixUser }: Order): Promise<Account | undefined> {
+export async function accountFor(
+  runAs: string | undefined,
+  { owner, unixUser }: Pick<Order, "owner" | "unixUser">,
+): Promise<Account | undefined> {
   if (runAs !== AS_OWNER) return runAs === undefined ? undefined : findAccount(runAs);
   if (unixUser === undefined) {
     throw new Error(

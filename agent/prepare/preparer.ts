@@ -5,6 +5,7 @@ import { unlessAborted } from "../../src/client/backoff.ts";
 import type { Client } from "../../src/client/client.ts";
 import { specOf } from "../../src/protocol/order-spec.ts";
 import type { Entry } from "../attempts/entry.ts";
+import type { CheckpointHolder } from "../checkpoints/holder.ts";
 import type { Session } from "../connection/session.ts";
 import type { GpuMonitor } from "../gpus/monitor.ts";
 import type { TreeCache } from "../inputs/tree-cache.ts";
@@ -39,9 +40,11 @@ interface Services {
   cache: Cache;
   builds: Builds;
   trees: TreeCache;
+  holder: CheckpointHolder;
   gpus: GpuMonitor;
   session: Pick<Session, "isConnected">;
   welcomed: Promise<void>;
+  connectedForMs(): number;
   findPort(): Promise<number | undefined>;
 }
 
@@ -60,12 +63,12 @@ export class Preparer {
   }
 
   async prepare(entry: Entry, attemptDir: string, waiter: Waiter): Promise<Launch> {
-    const { client, cache, builds, trees, session, welcomed } = this.#services;
+    const { client, cache, builds, trees, holder, session, welcomed, connectedForMs } = this.#services;
     // An attempt that an earlier agent left unstarted may have been cancelled since.
     await unlessAborted(welcomed, waiter.signal);
     const spec = specOf(entry.order);
     const stages = stagesFor({
-      ...{ entry, attemptDir, spec, client, cache, builds, trees },
+      ...{ entry, attemptDir, spec, client, cache, builds, trees, holder, connectedForMs },
       state: this.#state,
       pulls: this.#pulls,
       runAs: this.#options.runAs,

@@ -5,6 +5,8 @@ import { unlessAborted } from "../../src/client/backoff.ts";
 import type { Client } from "../../src/client/client.ts";
 import { type JobSpec, needsApptainer } from "../../src/protocol/job-spec.ts";
 import type { Entry } from "../attempts/entry.ts";
+import type { CheckpointHolder } from "../checkpoints/holder.ts";
+import { provideCheckpoints } from "../checkpoints/provide.ts";
 import { provideInputs } from "../inputs/provide.ts";
 import type { TreeCache } from "../inputs/tree-cache.ts";
 import { saveSecrets } from "../logs/masker.ts";
@@ -50,6 +52,8 @@ export interface StageInputs {
   cache: Cache;
   builds: Builds;
   trees: TreeCache;
+  holder: CheckpointHolder;
+  connectedForMs(): number;
   pulls: SingleFlight;
   runAs: string | undefined;
   /** The agent's own variables, as the job's user inherits them. */
@@ -64,6 +68,7 @@ const STAGES: ((inputs: StageInputs) => Stage<Prepared> | undefined)[] = [
   code,
   secrets,
   folders,
+  checkpoints,
   network,
   conda,
   deps,
@@ -133,6 +138,19 @@ function folders({ entry, spec, state }: StageInputs): Stage<Prepared> {
       if (spec.workdir === undefined) makeOwnFolder(entry.workDir, account);
       if (entry.tmpDir) makeTmpDir(entry.tmpDir, account);
       await makeCheckpointFolder(entry.checkpointDir, state, account, signal);
+      return {};
+    },
+  };
+}
+
+function checkpoints(inputs: StageInputs): Stage<Prepared> | undefined {
+  const plan = inputs.entry.order.checkpoints;
+  if (!plan) return undefined;
+  return {
+    name: "checkpoints",
+    message: "fetching the checkpoints",
+    async run({ account }, waiter) {
+      await provideCheckpoints(plan, { ...inputs, account, waiter });
       return {};
     },
   };

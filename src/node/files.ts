@@ -60,7 +60,7 @@ export async function readAt(file: string, offset: number, lengthMax: number): P
   return buffer.subarray(0, bytesRead);
 }
 
-export async function sha256Of(file: string): Promise<string> {
+export async function sha256Of(file: string | Buffer): Promise<string> {
   const hash = createHash("sha256");
   await pipeline(fs.createReadStream(file), hash);
   return hash.digest("hex");

@@ -6,6 +6,7 @@ import { Backoff, sleep } from "../client/backoff.ts";
 import { Channel } from "../client/channel.ts";
 import type { Client } from "../client/client.ts";
 import { hasStatus, isTransient, RequestError } from "../client/errors.ts";
+import type { SocketListener } from "../client/transport.ts";
 import { CLOSE } from "../protocol/frames.ts";
 import { PAIRED, PAIRING_TIMEOUT_MS } from "../protocol/log-stream.ts";
 import {
@@ -35,6 +36,8 @@ export interface VisitPlan {
   stderr: Writable;
   /** Whether to go on after the agent has restarted, which loses any bytes that were on their way. */
   outlivesRestart?(hasLostInput: boolean): boolean;
+  /** Opens each socket, for a visit that does not enter the job. */
+  connect?(isResumed: boolean, listener: SocketListener): Promise<void>;
   onOpened?(): void;
   onOutage?(message: string): void;
   onBack?(): void;
@@ -109,11 +112,13 @@ export class Visit {
   }
 
   async #converse(): Promise<number> {
-    const { jobId, rank, kind, request } = this.#plan;
+    const { jobId, rank, kind, request, connect } = this.#plan;
     const epoch = this.#epoch;
     const query = { kind, rank, resume: `${epoch !== undefined}` };
-    const channel = await Channel.open((listener) =>
-      this.#client.connect("enterJob", { params: { id: jobId }, query }, listener),
+    const channel = await Channel.open(
+      (listener) =>
+        connect?.(epoch !== undefined, listener) ??
+        this.#client.connect("enterJob", { params: { id: jobId }, query }, listener),
     );
     this.#channel = channel;
     if (this.#isLeaving) channel.close();
@@ -179,7 +184,8 @@ export class Visit {
 
   #codeOf({ code, error }: VisitMessage<"exit">): number {
     if (code !== null && error === undefined) return code;
-    const { jobId } = this.#plan;
+    const { jobId, connect } = this.#plan;
+    if (connect) throw new SetupError(`${error}`);
     throw new SetupError(
       this.#epoch === undefined ? `cannot enter job ${jobId}: ${error}` : `left job ${jobId}: ${error}`,
     );

@@ -2,6 +2,7 @@
 // because the two are upgraded months apart.
 
 import * as z from "zod";
+import { checkpointPlan, checkpointSource } from "./checkpoints.ts";
 import { fixedInput } from "./data/inputs.ts";
 import { jobId, reason, withinBytes } from "./fields.ts";
 import { gpuUsage } from "./job.ts";
@@ -89,7 +90,7 @@ const exit = z.object({
   isJobsFault: z.boolean().optional(),
   /** The failed start was the machine's fault, such as a broken disk, and would have met any program. */
   isWorkersFault: z.boolean().optional(),
-  /** It failed, and a retry elsewhere would leave no checkpoint behind. */
+  /** A retry elsewhere would leave no checkpoint behind. */
   hasNoCheckpoints: z.boolean().optional(),
 });
 
@@ -128,6 +129,7 @@ const order = z.object({
   /** For a job that was let in ahead of a reservation: how long its preparation may take. */
   prepareSeconds: z.number().optional(),
   inputs: z.array(fixedInput).readonly().optional(),
+  checkpoints: checkpointPlan.optional(),
   owner: z.string(),
   /** The owner's Unix account, if an admin has recorded one. */
   unixUser: z.string().optional(),
@@ -165,6 +167,14 @@ export const schedulerFrame = z.discriminatedUnion("type", [
   frame("serveTunnel", { ref: attemptRef, ticket: z.string(), port: z.int().optional() }),
   /** `kind` is any text, so that an agent can refuse one that it does not know. */
   frame("serveVisit", { ref: attemptRef, ticket: z.string(), kind: z.string(), isResumed: z.boolean() }),
+  frame("serveCheckpoints", {
+    ticket: z.string(),
+    isResumed: z.boolean(),
+    source: checkpointSource,
+    isGang: z.boolean(),
+    owner: z.string(),
+    unixUser: z.string().optional(),
+  }),
 ]);
 
 export type Order = z.infer<typeof order>;

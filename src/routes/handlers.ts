@@ -51,6 +51,10 @@ export const handlers: { [Name in EndpointName]?: Handler<Name> } = {
 
   forwardJob: (c, input) => relay(c, (relayTicket) => callScheduler(c, "forwardJob", { ...input, relayTicket })),
   enterJob: (c, input) => relay(c, (relayTicket) => callScheduler(c, "enterJob", { ...input, relayTicket })),
+  readCheckpoints: (c, input) =>
+    relay(c, (relayTicket) => callScheduler(c, "readCheckpoints", { ...input, relayTicket })),
+  fetchCheckpoints: (c, input) =>
+    relay(c, (relayTicket) => callScheduler(c, "fetchCheckpoints", { ...input, relayTicket })),
 
   async createTicket(c, input) {
     const { path } = await callScheduler(c, "createTicket", input, true);

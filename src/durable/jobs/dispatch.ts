@@ -79,6 +79,7 @@ export function onAccept(
   const assignments = offer.assignments.map((assignment) => ({
     ...assignment,
     workerName: scheduling.fleet.workers.get(assignment.workerId)?.record.name ?? "",
+    hasSharedDir: scheduling.fleet.workers.get(assignment.workerId)?.record.inventory.hasSharedDir,
   }));
   const { master, madeAtMs: offeredAtMs, mustRunByMs } = offer;
   jobWriter.save(step, job, beginAttempt(job, { nonce, assignments, master, offeredAtMs, mustRunByMs }, step.nowMs));

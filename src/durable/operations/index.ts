@@ -4,6 +4,7 @@ import type { Actor } from "../access/actor.ts";
 import type { Cluster } from "../state/cluster.ts";
 import * as agents from "./agents.ts";
 import * as browsers from "./browsers.ts";
+import * as checkpoints from "./data/checkpoints.ts";
 import * as datasets from "./data/datasets.ts";
 import * as entering from "./entering.ts";
 import * as files from "./files.ts";
@@ -33,6 +34,7 @@ export const operations = {
   ...relayed,
   ...entering,
   ...files,
+  ...checkpoints,
   ...datasets,
   ...people,
   ...secrets,

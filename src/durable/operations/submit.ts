@@ -20,6 +20,7 @@ import { dispatch } from "../jobs/dispatch.ts";
 import { fixInputs } from "../jobs/inputs.ts";
 import { isRepeatOf } from "../jobs/repeat.ts";
 import { specOfRerun } from "../jobs/rerun.ts";
+import { fixResumed } from "../jobs/resume.ts";
 import type { Parts } from "../state/cluster.ts";
 import { Effort } from "../state/effort.ts";
 import { requireAllowance, requireStorageShare } from "../state/spending.ts";
@@ -125,6 +126,7 @@ function admit(
   requireCode(cluster, actor.name, spec);
   requireSecrets(cluster, actor.name, spec, reads.secrets);
   const inputs = fixInputs(cluster, actor, spec);
+  const resumed = spec.resume === undefined ? undefined : fixResumed(requireOwnJob(cluster, actor, spec.resume), spec);
 
   const id = stores.ids.next(step.nowMs);
   const set = spec.jobSet === undefined ? undefined : stores.jobSets.find(queue, spec.jobSet);
@@ -136,6 +138,7 @@ function admit(
     jobSetId,
     spec,
     ...(inputs && { inputs }),
+    ...(resumed && { resumed }),
     timeLimitSeconds,
     unmetDependencies: unfinishedIds.length,
   };

@@ -1,6 +1,7 @@
 import { hasEnded, isLive } from "../../protocol/job.ts";
 import { abridge } from "../../scheduling/lifecycle/abridge.ts";
 import { orderFor } from "../../scheduling/lifecycle/order.ts";
+import { planFor } from "../../scheduling/model/checkpoints.ts";
 import { amountsOf } from "../../scheduling/model/fleet.ts";
 import {
   allocationOf,
@@ -76,10 +77,12 @@ export class JobWriter {
     if (attempt.verdict) {
       outbox.tell(worker, { type: "stop", ref });
     } else if (placement.state === "starting") {
-      const unixUser = stores.people.get(job.owner)?.unixUser ?? undefined;
+      const personOf = (owner: string) => ({ owner, unixUser: stores.people.get(owner)?.unixUser ?? undefined });
+      const plan = planFor(job, attempt.placements.indexOf(placement));
+      const checkpoints = plan && { ...plan, resumed: job.resumed && personOf(job.resumed.owner) };
       const start = () => ({
         type: "start" as const,
-        order: { ...orderFor(stores.jobs.unabridge(job), attempt, placement), unixUser },
+        order: { ...orderFor(stores.jobs.unabridge(job), attempt, placement), ...personOf(job.owner), checkpoints },
       });
       outbox.tell(worker, job.wholeSpecBytes === undefined ? start() : start);
     }

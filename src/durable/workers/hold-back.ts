@@ -16,10 +16,11 @@ import type { JobSet } from "../storage/job-sets.ts";
 type Needed = Parts<"stores" | "scheduling" | "notices" | "workerWriter">;
 
 /** Call once the exit has been applied to the job. A gang's failure cannot be laid on one of its workers. */
-export function tallyExit(cluster: Needed, worker: Worker, job: Job, { exitCode, failure }: Exit): void {
+export function tallyExit(cluster: Needed, worker: Worker, job: Job, { exitCode, failure, isJobsFault }: Exit): void {
   const { stores, scheduling, workerWriter } = cluster;
   const set = job.jobSetId === NO_JOB_SET || job.spec.nodes > 1 ? undefined : stores.jobSets.edit(job.jobSetId);
-  if (!set) return;
+  // Checkpoints that have gone are missing for every worker.
+  if (!set || (job.resumed && isJobsFault)) return;
   const { record } = worker;
   if (failure === null || failure.code === "start_failed") {
     set.tallies = withOutcome(set.tallies ?? {}, record.id, job.id, exitCode === 0 && failure === null);

@@ -40,6 +40,17 @@ export const fileEndpoints = {
     statuses: [201],
   },
   readCode: { route: "GET /v1/jobs/{id}/code", summary: "A job's snapshot", roles: SUBMITTERS, params: ofJob },
+  readCheckpoints: {
+    route: "GET /v1/jobs/{id}/checkpoints",
+    summary: "A socket on which a worker sends a rank's newest checkpoints; 409 when it is offline",
+    roles: SUBMITTERS,
+    params: ofJob,
+    query: closedObject({
+      rank: whichLog.rank,
+      resume: z.stringbool().default(false).describe("Go on with a copy whose socket was lost"),
+    }),
+    statuses: [101],
+  },
   listOutputs: {
     route: "GET /v1/jobs/{id}/outputs",
     summary: "List the files that an attempt kept",

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { name, sha256 } from "../fields.ts";
 import { attemptRef, randomId } from "../frames.ts";
 import { gpuView, workerView } from "../worker.ts";
-import { type Endpoint, nothing, onWorker, READERS } from "./common.ts";
+import { type Endpoint, nothing, onWorker, READERS, wholeNumber } from "./common.ts";
 
 export const workerEndpoints = {
   listWorkers: {
@@ -49,6 +49,19 @@ export const workerEndpoints = {
     roles: ["worker"],
     body: z.object({ ref: attemptRef, use: z.enum(["code", "log", "outputs", "tree"]), tree: sha256.optional() }),
     answer: z.object({ ticket: z.string() }),
+  },
+  fetchCheckpoints: {
+    route: "GET /v1/agent/checkpoints",
+    summary: "A socket on which another worker sends the checkpoints for an attempt that this one is preparing",
+    roles: ["worker"],
+    query: z.object({
+      jobId: wholeNumber,
+      attempt: wholeNumber,
+      nonce: randomId,
+      source: wholeNumber.describe("An index into the sources that the order names"),
+      resume: z.stringbool().default(false),
+    }),
+    statuses: [101],
   },
   revealSecrets: {
     route: "POST /v1/agent/secrets",

@@ -1,10 +1,12 @@
 // Why a job waits, in words and numbers.
+
 import type { Reason } from "../../protocol/fields.ts";
 import { formatDuration, formatList, formatMemory, formatNumber, isoTime, plural } from "../../protocol/format.ts";
 import { SHAPES_PER_QUEUE_MAX } from "../../protocol/limits.ts";
 import type { Group } from "../model/backlog.ts";
 import { isReady, type Job } from "../model/job.ts";
-import { eligibleWorkers } from "../placement/eligibility.ts";
+import { whyCannotSend } from "../model/worker.ts";
+import { eligibleWorkers, findAbsentHolder } from "../placement/eligibility.ts";
 import { findRefusal } from "../placement/fit.ts";
 import { type CurrentReservations, currentReservations } from "../sharing/current-reservations.ts";
 import { findLimit, type Quota } from "../sharing/quota.ts";
@@ -63,6 +65,11 @@ export class Explainer {
 
   #explainGroup(group: Group): Reason {
     const { fleet } = this.#state;
+    const holder = findAbsentHolder(fleet, group.shape)?.record;
+    if (holder) {
+      const message = `the checkpoints that it resumes from are on ${holder.name}, which ${whyCannotSend(holder)}`;
+      return { code: "dependency", message };
+    }
     const eligible = eligibleWorkers(fleet, group);
     const limit = eligible.length > 0 ? findLimit(this.#state, group) : null;
     if (limit) return explainLimit(limit);

@@ -1,8 +1,10 @@
 // A job's transitions. Each returns the next job, or the same object when the event changes nothing,
 // which is what makes repeated and stale frames harmless.
+
 import type { Reason } from "../../protocol/fields.ts";
 import { type AttemptRef, type Exit, PREPARATION_OVERRAN } from "../../protocol/frames.ts";
 import { type GpuUsage, hasEnded, isLive, type JobState } from "../../protocol/job.ts";
+import { mayUseSharedDir, nextSourcesOf, ownSourcesOf } from "../model/checkpoints.ts";
 import { type Attempt, isAttemptOf, isOpen, type Job, type Placement, type Verdict } from "../model/job.ts";
 import type { Assignment } from "../model/worker.ts";
 import { leaseSecondsOf } from "./lease.ts";
@@ -19,7 +21,7 @@ const HEALTHY_RUN_MS = 600_000;
 
 export type Submission = Pick<
   Job,
-  "id" | "owner" | "queue" | "jobSetId" | "spec" | "inputs" | "timeLimitSeconds" | "unmetDependencies"
+  "id" | "owner" | "queue" | "jobSetId" | "spec" | "inputs" | "resumed" | "timeLimitSeconds" | "unmetDependencies"
 >;
 
 export function createJob(submission: Submission, nowMs: number): Job {
@@ -39,13 +41,15 @@ export function createJob(submission: Submission, nowMs: number): Job {
 }
 
 export interface AcceptedOffer extends Pick<Attempt, "nonce" | "master" | "offeredAtMs" | "mustRunByMs"> {
-  assignments: (Assignment & { workerName: string })[];
+  assignments: (Assignment & { workerName: string; hasSharedDir?: boolean })[];
 }
 
 export function beginAttempt(job: Job, { assignments, ...offer }: AcceptedOffer, nowMs: number): Job {
+  const sources = nextSourcesOf(job);
   const placements = assignments.map(
-    (assignment): Placement => ({
+    ({ hasSharedDir, ...assignment }, rank): Placement => ({
       ...assignment,
+      hasSharedDir: (hasSharedDir && mayUseSharedDir(sources, rank)) || undefined,
       state: "starting",
       isUnreachable: false,
       exitCode: null,
@@ -58,6 +62,7 @@ export function beginAttempt(job: Job, { assignments, ...offer }: AcceptedOffer,
     number: (job.attempt?.number ?? 0) + 1,
     ...offer,
     placements,
+    earlierCheckpoints: ownSourcesOf(job),
     leaseSeconds: leaseSecondsOf(job),
     verdict: null,
     startedAtMs: nowMs,
@@ -94,6 +99,7 @@ export function applyExit(job: Job, rank: Rank, exit: Exit, nowMs: number): Job 
     log: exit.log === undefined ? placement.log : { inline: exit.log },
     usage: exit.usage ?? placement.usage,
     outputs: exit.neverRan ? undefined : placement.outputs,
+    checkpoints: checkpointsLeftBy(job, placement, exit),
   });
   const changed = changeRank(job, rank, nowMs, change, failure);
   if (changed === job) return job;
@@ -108,7 +114,16 @@ export function applyExit(job: Job, rank: Rank, exit: Exit, nowMs: number): Job 
 
 export function applyLoss(job: Job, rank: Rank, message: string, nowMs: number): Job {
   const lost = { state: "failed", isUnreachable: false, isGivenUp: true, finishedAtMs: nowMs } as const;
-  return changeRank(job, rank, nowMs, () => lost, { code: "worker_lost", message });
+  const change = (placement: Placement) => ({ ...lost, checkpoints: checkpointsLeftBy(job, placement) });
+  return changeRank(job, rank, nowMs, change, { code: "worker_lost", message });
+}
+
+function checkpointsLeftBy(job: Job, { state, hasSharedDir }: Placement, exit?: Exit): Placement["checkpoints"] {
+  // A rank that was cut off before it had fetched may have only older checkpoints in its folder.
+  const wasFetching = state === "starting" && (exit?.exitCode ?? null) === null && job.attempt?.earlierCheckpoints;
+  if (exit?.neverRan || wasFetching) return "untouched";
+  if (hasSharedDir || exit?.hasNoCheckpoints === undefined) return undefined;
+  return exit.hasNoCheckpoints ? "none" : "some";
 }
 
 /** Logs and outputs can arrive after their attempt has ended, even after the next has begun. */

@@ -65,6 +65,8 @@ export class Fleet {
     this.workers.delete(worker.record.id);
     this.suspects.delete(worker);
     this.#changed.delete(worker);
+    // A job that waited for this worker's checkpoints may now be placed on any other.
+    for (const other of this.workers.values()) this.#changed.add(other);
     this.version++;
   }
 

@@ -3,6 +3,7 @@ import type { Reason } from "../../protocol/fields.ts";
 import type { AttemptRef } from "../../protocol/frames.ts";
 import { type GpuUsage, HISTORY_ITEMS_MAX, hasEnded, isLive, type JobState } from "../../protocol/job.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
+import { awaitedHoldersOf, type RankCheckpoints, type Sources } from "./checkpoints.ts";
 import { type Shape, shapeOf } from "./shape.ts";
 import type { Allocation, Assignment } from "./worker.ts";
 
@@ -20,6 +21,8 @@ export interface Job {
   readonly wholeSpecBytes?: number;
   /** The spec's inputs, as they were fixed at the submit. */
   readonly inputs?: readonly FixedInput[];
+  /** Of the job that the spec's `resume` names, as of the submit. */
+  readonly resumed?: { readonly owner: string; readonly sources: Sources };
   readonly priority: number;
   readonly timeLimitSeconds: number | null;
   readonly state: JobState;
@@ -54,6 +57,8 @@ export interface Attempt {
   readonly nonce: string;
   /** One for each rank, in order. */
   readonly placements: readonly Placement[];
+  /** Where the job's earlier attempts have left checkpoints. */
+  readonly earlierCheckpoints?: Sources;
   readonly master: { address: string; port: number } | null;
   readonly leaseSeconds: number | null;
   /** Its time limit has grown since it began. */
@@ -77,7 +82,7 @@ export interface Verdict {
   readonly preemptedBy?: number;
 }
 
-export interface Placement extends Assignment {
+export interface Placement extends Assignment, RankCheckpoints {
   readonly workerName: string;
   readonly state: "starting" | "running" | "succeeded" | "failed" | "cancelled";
   readonly isUnreachable: boolean;
@@ -119,6 +124,8 @@ export function openPlacementOn(job: Job, workerId: string): Placement | undefin
 
 export function shapeOfJob(job: Job): Shape {
   const shape = shapeOf(job.spec, job.timeLimitSeconds);
+  const holders = awaitedHoldersOf(job);
+  if (holders.length > 0) shape.checkpointHolders = holders;
   return job.isInSetsLine ? { ...shape, jobSetId: job.jobSetId } : shape;
 }
 

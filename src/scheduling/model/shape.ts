@@ -27,6 +27,8 @@ export interface Shape {
   isPreemptible: boolean;
   /** Absent unless the job names workers. An empty `only` allows all. */
   workerNames?: { only: string[]; never: string[] };
+  /** For a job that resumes another: the ids of the workers that must be able to send the checkpoints. */
+  checkpointHolders?: string[];
   /** Only where a worker has been held back from the set, since jobs of different sets otherwise share a line. */
   jobSetId?: number;
 }

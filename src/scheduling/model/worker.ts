@@ -1,3 +1,4 @@
+import { CHECKPOINTS_FEATURE } from "../../protocol/checkpoints.ts";
 import type { Card, Condition, Inventory, WorkerView } from "../../protocol/worker.ts";
 import type { Shape } from "./shape.ts";
 
@@ -164,6 +165,12 @@ export function unavailabilityOf({ record, isUnresponsive }: Worker): string | n
   if (state !== "online") return `is ${state}`;
   if (isUnresponsive) return "has not answered an offer";
   return record.condition.declining === null ? null : `declines jobs: ${record.condition.declining}`;
+}
+
+/** Null if the worker can send checkpoints, which it does even while it takes no jobs. */
+export function whyCannotSend({ connectionId, features }: WorkerRecord): string | null {
+  if (connectionId === null) return "is offline";
+  return features?.includes(CHECKPOINTS_FEATURE) ? null : 'is too old to send them; run "labq agent upgrade" there';
 }
 
 export function createWorkerRecord(

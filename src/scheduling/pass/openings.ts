@@ -23,7 +23,8 @@ export class Openings {
     for (const group of changed.length > 0 ? backlog.groups.values() : backlog.dirty) {
       const { shape } = group;
       const fits = (worker: Worker) => findRefusal(shape, worker) === null;
-      const needsAll = backlog.dirty.has(group) || (shape.nodes > 1 && changed.some(fits));
+      const needsAll =
+        backlog.dirty.has(group) || shape.checkpointHolders !== undefined || (shape.nodes > 1 && changed.some(fits));
       const known = needsAll ? amongAll : amongChanged;
       const fitting = known.get(shape) ?? {
         workers: (needsAll ? eligibleWorkers(fleet, group) : changed).filter(fits),

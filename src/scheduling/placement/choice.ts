@@ -2,6 +2,7 @@
 
 import { failingSetOf } from "../lifecycle/hold-back.ts";
 import { isSuspectFor } from "../lifecycle/quarantine.ts";
+import { nextSourcesOf, type Sources } from "../model/checkpoints.ts";
 import type { Fleet } from "../model/fleet.ts";
 import { type Job, programOf, wantedKeysOf } from "../model/job.ts";
 import type { Shape } from "../model/shape.ts";
@@ -34,6 +35,7 @@ export function listOptions(
   // In a large lab most machines are alike, and empty or full, so few rooms need weighing.
   const weighed = new Map<string, Omit<Option, "worker" | "penalty" | "cacheMisses">>();
   const wantedKeys = job ? wantedKeysOf(job) : [];
+  const checkpoints = job && nextSourcesOf(job);
   return fitting.map((worker) => {
     const { room } = worker;
     let alike = weighed.get(signatureOf(room));
@@ -50,7 +52,7 @@ export function listOptions(
       positions: alike.positions,
       model: alike.model,
       sizeGb: alike.sizeGb,
-      penalty: (job ? penaltyOf(job, worker) : 0) + (spendsGpuMachine ? 1 : 0),
+      penalty: (job ? penaltyOf(job, worker, checkpoints) : 0) + (spendsGpuMachine ? 1 : 0),
       cacheMisses: countMisses(wantedKeys, worker),
       cost: alike.cost,
     };
@@ -105,16 +107,17 @@ function compareOptions(a: Option, b: Option): number {
   );
 }
 
-function penaltyOf(job: Job, worker: Worker): number {
-  const { record } = worker;
+function penaltyOf(job: Job, { record }: Worker, checkpoints: Sources | undefined): number {
   if (isSuspectFor(record, programOf(job.spec)) || job.failedOn?.includes(record.id)) return 2;
-  const rank = job.attempt?.placements.findIndex(({ workerId }) => workerId === record.id) ?? -1;
-  if (rank < 0) return failingSetOf(record, job.jobSetId) ? 2 : 0;
+  const lastRank = job.attempt?.placements.findIndex(({ workerId }) => workerId === record.id) ?? -1;
   const verdict = job.attempt?.verdict;
-  if (verdict?.reason.code === "start_failed" && verdict.rank === rank) return 2;
-  // The checkpoints of the last attempt are on that worker's disk, and rank 0 is the one that writes them.
-  if (record.inventory.hasSharedDir) return 0;
-  return rank === 0 ? -4 : -2;
+  if (verdict?.reason.code === "start_failed" && verdict.rank === lastRank) return 2;
+  if (lastRank < 0 && failingSetOf(record, job.jobSetId)) return 2;
+  // With no checkpoints anywhere, the last attempt's worker at least has the job's code and image.
+  const rank = checkpoints?.findIndex(([newest]) => newest?.workerId === record.id && !newest.isShared) ?? lastRank;
+  if (rank < 0 || (!checkpoints && record.inventory.hasSharedDir)) return 0;
+  // Ranks are given out in order of penalty, so each rank of a gang returns to its own checkpoints.
+  return rank === 0 ? -4 : -3 + rank / job.spec.nodes;
 }
 
 function countMisses(wantedKeys: string[], { record }: Worker): number {

@@ -1,7 +1,7 @@
 import type { Group } from "../model/backlog.ts";
 import type { Fleet } from "../model/fleet.ts";
 import type { Shape } from "../model/shape.ts";
-import type { Worker } from "../model/worker.ts";
+import { type Worker, whyCannotSend } from "../model/worker.ts";
 import { isEligible } from "./fit.ts";
 
 const remembered = new WeakMap<Shape, { version: number; eligible: Worker[] }>();
@@ -11,7 +11,9 @@ export function eligibleWorkers(fleet: Fleet, { shape }: Group): Worker[] {
   const known = remembered.get(shape);
   if (known?.version === fleet.version) return known.eligible;
 
-  const able = [...fleet.workers.values()].filter((worker) => isEligible(shape, worker));
+  const able = findAbsentHolder(fleet, shape)
+    ? []
+    : [...fleet.workers.values()].filter((worker) => isEligible(shape, worker));
   const eligible =
     shape.nodes === 1
       ? able
@@ -20,6 +22,11 @@ export function eligibleWorkers(fleet: Fleet, { shape }: Group): Worker[] {
           .flat();
   remembered.set(shape, { version: fleet.version, eligible });
   return eligible;
+}
+
+/** A holder that has been removed is not waited for. The attempt then fails, and says why. */
+export function findAbsentHolder({ workers }: Fleet, { checkpointHolders }: Shape): Worker | undefined {
+  return checkpointHolders?.map((id) => workers.get(id)).find((holder) => holder && whyCannotSend(holder.record));
 }
 
 export function bySite<T>(items: T[], workerOf: (item: T) => Worker): T[][] {
