@@ -26,8 +26,17 @@ export interface Remote {
 
 export async function download(client: Client, { path: from, ...job }: Remote, to: string): Promise<void> {
   const destination = destinationOf(nameOf(path.posix.basename(from)), to);
+  requireSuccess(await receiveArchive(client, { ...job, request: { path: from } }, destination));
+}
+
+/** Resolves with the exit code of the tar that sent it, or with null after an interrupt. */
+export async function receiveArchive(
+  client: Client,
+  plan: Pick<VisitPlan, "jobId" | "rank" | "request" | "connect">,
+  destination: Destination,
+): Promise<number | null> {
   using meter = new Meter();
-  const visit = startCopy(client, { ...job, kind: "download", request: { path: from }, stdout: meter });
+  const visit = startCopy(client, { ...plan, kind: "download", stdout: meter });
   const unpacked = unpack(meter, destination, (bytes) => (meter.totalBytes = bytes));
   let isRefused = false;
   unpacked.catch(() => {
@@ -38,7 +47,7 @@ export async function download(client: Client, { path: from, ...job }: Remote, t
   if (ran.status === "rejected") throw ran.reason;
   if (written.status === "rejected" && (isRefused || ran.value !== null))
     throw new SetupError(`the copy is not complete: ${messageOf(written.reason)}`);
-  requireSuccess(ran.value);
+  return ran.value;
 }
 
 export async function upload(client: Client, from: string, { path: to, ...job }: Remote): Promise<void> {
@@ -92,7 +101,7 @@ function destinationOf(name: string, to: string): Destination {
   return { dir: path.dirname(real), name: path.basename(real) };
 }
 
-function requireSuccess(code: number | null): void {
+export function requireSuccess(code: number | null): void {
   if (code !== 0) throw new SetupError(code === null ? "the copy was interrupted" : "the copy is not complete");
 }
 

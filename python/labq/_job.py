@@ -13,6 +13,7 @@ from . import _routes as routes
 from ._code.fetch import fetch_code
 from ._connection import Connection, Json
 from ._download import describe_download, download_outputs
+from ._enter.checkpoints import download_checkpoints
 from ._enter.command import run_command
 from ._enter.copy import copy_in, copy_out
 from ._errors import LabqError
@@ -153,6 +154,12 @@ class Job:
         paths = self._download(folder, attempt, timeout, only)
         describe_download(paths, folder)
         return paths
+
+    def download_checkpoints(self, to: str | os.PathLike[str] = ".") -> Path:
+        """Copies the newest checkpoints of a running or ended job from its worker into `to`, and returns `to`."""
+        folder = Path(to).expanduser()
+        download_checkpoints(self._connection, self.id, self._view["spec"]["nodes"], folder)
+        return folder
 
     def download_code(self, to: str | os.PathLike[str] = ".") -> Path:
         """Unpacks the job's code in `to`, and returns that folder. Refuses to replace a file that differs."""

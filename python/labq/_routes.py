@@ -36,6 +36,7 @@ READ_LOG = Route("GET", "/v1/jobs/{id}/logs", ("rank", "attempt", "offset"))
 READ_CODE = Route("GET", "/v1/jobs/{id}/code")
 LIST_OUTPUTS = Route("GET", "/v1/jobs/{id}/outputs", ("attempt",))
 READ_OUTPUT = Route("GET", "/v1/jobs/{id}/outputs/{rank}/{index}", ("attempt", "offset"))
+READ_CHECKPOINTS = Route("GET", "/v1/jobs/{id}/checkpoints", ("rank", "resume"))
 ENTER_JOB = Route("GET", "/v1/jobs/{id}/enter", ("kind", "rank", "resume"))
 
 GET_JOB_SET = Route("GET", "/v1/queues/{queue}/job-sets/{set}")

@@ -4,6 +4,7 @@ import os
 import tracemalloc
 
 import pytest
+from support import eventually
 
 import labq
 
@@ -97,3 +98,27 @@ def test_a_large_output_takes_little_memory(client, tmp_path):
     tracemalloc.stop()
     assert file.stat().st_size == 60_000_000
     assert peak_bytes < 5_000_000
+
+
+def test_checkpoints_come_from_a_running_job_and_from_each_rank_of_an_ended_one(client, gate, tmp_path):
+    save = "cd $LABQ_CHECKPOINT_DIR; mkdir d; echo ${LABQ_NODE_RANK:-0} > d/own; echo same > same; echo saved"
+    running = client.submit(f"{save}; {gate.wait}")
+    eventually(lambda: "saved" in running.logs())
+    assert (running.download_checkpoints(tmp_path / "one") / "d/own").read_text() == "0\n"
+    folder = client.submit(save, nodes=2).wait().download_checkpoints(tmp_path / "gang")
+    files = {str(file.relative_to(folder)): file.read_text() for file in folder.rglob("*") if file.is_file()}
+    assert files == {"d/own": "0\n", "same": "same\n", "rank-1/d/own": "1\n"}
+
+    gate.open()
+    assert client.submit("cat $LABQ_CHECKPOINT_DIR/same", resume=running.wait().id).wait().logs() == "same\n"
+
+
+def test_a_job_without_checkpoints_says_so(client, gate, tmp_path):
+    job = client.submit(f"echo started; {gate.wait}")
+    eventually(lambda: "started" in job.logs())
+    for _ in ("running", "ended"):
+        with pytest.raises(labq.LabqError, match="has no checkpoints"):
+            job.download_checkpoints(tmp_path)
+        gate.open()
+        job.wait()
+    assert list(tmp_path.iterdir()) == []

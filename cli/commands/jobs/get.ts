@@ -10,6 +10,7 @@ import { SetupError } from "../../../src/node/setup-error.ts";
 import { formatBytes, plural } from "../../../src/protocol/format.ts";
 import { hasEnded, type JobView } from "../../../src/protocol/job.ts";
 import { type OutputsView, outputPath } from "../../../src/protocol/outputs.ts";
+import { getCheckpoints } from "../../jobs/checkpoints.ts";
 import { waitForEnd } from "../../jobs/follow.ts";
 import { fetchJobs } from "../../jobs/pages.ts";
 import { requireOneTarget, resolveJob, resolveJobSet } from "../../jobs/references.ts";
@@ -27,6 +28,7 @@ interface Options extends JsonOption {
   to: string;
   jobSet?: string;
   attempt?: number;
+  checkpoints?: boolean;
   only?: string[];
   code?: boolean;
 }
@@ -46,6 +48,14 @@ export function addGetCommand(program: Command): void {
     )
     .option("--to <dir>", "the folder to download into", ".")
     .option("--attempt <number>", "the outputs of an earlier attempt", parseCount)
+    .addOption(
+      new Option("--checkpoints", "its checkpoint folder, from the worker that has it").conflicts([
+        "attempt",
+        "jobSet",
+        "only",
+        "code",
+      ]),
+    )
     .option("--only <glob>", "only the outputs that match, as for --output; repeatable", collectEach)
     .addOption(new Option("--code", "the job's code, and not its outputs").conflicts(["jobSet", "attempt", "only"]))
     .action(get);
@@ -56,6 +66,7 @@ async function get(reference: string | undefined, options: Options): Promise<voi
   const jobSet = requireOneTarget(reference === undefined ? [] : [reference], options);
   if (jobSet !== undefined) return getJobSet(client, jobSet, options);
   const job = await client.call("getJob", { params: { id: await resolveJob(client, reference ?? "") } });
+  if (options.checkpoints) return getCheckpoints(client, job, options);
   if (options.code) return (await import("../../snapshot/fetch.ts")).getCode(client, job, options);
   if (!job.spec.outputs?.length)
     throw new SetupError(`job ${job.id} was submitted with no --output, so it keeps no files`);

@@ -29,6 +29,8 @@ PAIRING_SECONDS_MAX = 15
 RECONNECT_SECONDS_MAX = 3
 HANG_UP_SECONDS_MAX = 3
 BAD_MESSAGE, REVOKED = 4400, 4401
+# The kind of visit that enters no job, and has a route of its own.
+CHECKPOINTS = "checkpoints"
 
 
 class Visit:
@@ -49,7 +51,8 @@ class Visit:
     ) -> None:
         self._connection = connection
         self._job_id = job_id
-        self._address: Json = {"id": job_id, "rank": rank, "kind": kind}
+        self._route = routes.READ_CHECKPOINTS if kind == CHECKPOINTS else routes.ENTER_JOB
+        self._address: Json = {"id": job_id, "rank": rank, **({} if kind == CHECKPOINTS else {"kind": kind})}
         self._opening: Json = {"type": "open", "id": str(uuid.uuid4()), **request}
         self._timeout_seconds = timeout_seconds
         self._deadline = math.inf if timeout_seconds is None else time.monotonic() + timeout_seconds
@@ -125,7 +128,7 @@ class Visit:
 
     def _open(self, is_resumed: bool) -> tuple[WebSocket, Json]:
         """A new socket, and the agent's `opened`."""
-        path = routes.ENTER_JOB.fill({**self._address, "resume": str(is_resumed).lower()})
+        path = self._route.fill({**self._address, "resume": str(is_resumed).lower()})
         socket = self._socket = WebSocket(self._connection, path, self._deadline)
         until = min(self._deadline, time.monotonic() + PAIRING_SECONDS_MAX)
         while (message := socket.receive(until)) is not None:
@@ -206,6 +209,8 @@ class Visit:
         return message
 
     def _failure(self, cause: str) -> LabqError:
+        if self._route is routes.READ_CHECKPOINTS:
+            return LabqError(f"cannot read the checkpoints of job {self._job_id}: {printable(cause)}")
         return LabqError(f"{'cannot enter' if self._epoch is None else 'left'} job {self._job_id}: {printable(cause)}")
 
     def _close(self) -> bool:
