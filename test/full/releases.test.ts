@@ -57,6 +57,19 @@ describe.for(Object.keys(RELEASES))("release %s", (version) => {
     expect((await lab.until(limited, "failed")).reason.code).toBe("time_limit");
   });
 
+  test("its agent cannot send checkpoints, and whoever wants them is told so", async (context) => {
+    const { bin } = buildRelease(version);
+    const lab = await startLab(context);
+    await lab.addAgent("old", { bin });
+    const job = await lab.until(await lab.submit({ command: "touch $LABQ_CHECKPOINT_DIR/w; false" }), "failed");
+    await lab.addAgent("new");
+    const advice = 'on old, which is too old to send them; run "labq agent upgrade" there';
+    expect((await lab.submit({ command: "true", resume: job.id })).reason.message).toContain(advice);
+    await lab.call("drainWorker", { params: { name: "old" } });
+    await lab.call("retryJob", { params: { id: job.id } });
+    expect(await lab.log(job)).toContain(`${advice}. This attempt starts without them`);
+  });
+
   test("its command line works with today's scheduler and agent", async (context) => {
     const { bin } = buildRelease(version);
     const lab = await startLab(context);
