@@ -24,10 +24,11 @@ interface JobCheckpoints {
 }
 
 /** The folders that the job's own attempts have left, the latest included. Undefined if there are none. */
-export function ownSourcesOf({ id, attempt }: JobCheckpoints): Sources | undefined {
+export function ownSourcesOf({ id, attempt, resumed }: JobCheckpoints): Sources | undefined {
   const sources = attempt?.placements.map(({ workerId, workerName, state, checkpoints, hasSharedDir }, rank) => {
     const earlier = attempt.earlierCheckpoints?.[rank] ?? [];
-    if (checkpoints === "untouched" || state === "starting") return earlier;
+    const mayBeFetching = state === "starting" && (earlier.length > 0 || resumed !== undefined);
+    if (checkpoints === "untouched" || mayBeFetching) return earlier;
     const others = earlier.filter((source) => (hasSharedDir ? !source.isShared : source.workerId !== workerId));
     if (checkpoints === "none") return others;
     const source = { jobId: id, attempt: attempt.number, workerId, workerName, isShared: hasSharedDir };
