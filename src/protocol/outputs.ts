@@ -39,3 +39,4 @@ export const outputsView = z.object({
 
 export type OutputManifest = z.infer<typeof outputManifest>;
 export type OutputsView = z.infer<typeof outputsView>;
+export type OutputFile = OutputsView["files"][number];

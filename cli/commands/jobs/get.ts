@@ -4,8 +4,8 @@ import { type Command, Option } from "commander";
 import pMap from "p-map";
 import { Backoff, sleep } from "../../../src/client/backoff.ts";
 import { type Client, pathOf } from "../../../src/client/client.ts";
-import { RequestError } from "../../../src/client/errors.ts";
-import { isInside, sha256Of, sizeOf } from "../../../src/node/files.ts";
+import { isInside } from "../../../src/node/files.ts";
+import { downloadOutput, partialNameOf } from "../../../src/node/output-download.ts";
 import { SetupError } from "../../../src/node/setup-error.ts";
 import { formatBytes, plural } from "../../../src/protocol/format.ts";
 import { hasEnded, type JobView } from "../../../src/protocol/job.ts";
@@ -106,7 +106,9 @@ async function getJob(client: Client, job: JobView, options: Options): Promise<v
   const downloadFile = (file: File) => {
     const routeFrom = (offset: number) =>
       pathOf("readOutput", { params: { id, ...file }, query: { attempt: outputs.attempt, offset } });
-    return download(client, routeFrom, file, targetOf(options.to, file), advance);
+    const target = targetOf(options.to, file);
+    const partial = path.join(path.dirname(target), partialNameOf(file));
+    return downloadOutput(client, routeFrom, file, { partial, target }, advance);
   };
   await pMap(outputs.files, downloadFile, { concurrency: DOWNLOADS_AT_ONCE });
   progress.finish();
@@ -144,33 +146,4 @@ function targetOf(dir: string, file: File): string {
     return child;
   }, root);
   return path.join(folder, parts.at(-1) ?? "");
-}
-
-/** Resumes a partial download, and puts the file in place only when its hash is right. */
-async function download(
-  client: Client,
-  routeFrom: (offset: number) => string,
-  file: File,
-  target: string,
-  advance: (bytes: number) => void,
-): Promise<void> {
-  const partial = path.join(path.dirname(target), `.labq-${file.sha256.slice(0, 16)}-${file.rank}-${file.index}`);
-  fs.appendFileSync(partial, "");
-  advance(sizeOf(partial));
-  await client.retrying(async () => {
-    if (sizeOf(partial) >= file.sizeBytes) return;
-    await using handle = await fs.promises.open(partial, "a");
-    for await (const chunk of client.download(routeFrom(sizeOf(partial)))) {
-      await handle.appendFile(chunk);
-      advance(chunk.length);
-    }
-    if (sizeOf(partial) < file.sizeBytes)
-      throw new RequestError(0, "cut_short", `the download of ${file.path} keeps stopping early`);
-  });
-  if ((await sha256Of(partial)) !== file.sha256) {
-    fs.rmSync(partial);
-    throw new SetupError(`${file.path} arrived with the wrong checksum; run this again`);
-  }
-  if (file.isExecutable) fs.chmodSync(partial, 0o755);
-  fs.renameSync(partial, target);
 }
