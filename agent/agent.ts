@@ -5,7 +5,7 @@ import { createClient } from "../src/node/network.ts";
 import { BOOT_ID, sinceBootMs } from "../src/node/processes.ts";
 import { SetupError } from "../src/node/setup-error.ts";
 import { CHECKPOINTS_FEATURE } from "../src/protocol/checkpoints.ts";
-import { treesOf } from "../src/protocol/data/inputs.ts";
+import { contentIdOf } from "../src/protocol/data/inputs.ts";
 import { FEATURES } from "../src/protocol/features.ts";
 import { messageOf, plural } from "../src/protocol/format.ts";
 import { MIB } from "../src/protocol/limits.ts";
@@ -86,7 +86,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const trees = new TreeCache(state.trees, {
     bytesMax: options.dataCacheMiB * MIB,
     disk,
-    inUse: () => runner.running().flatMap(({ execution }) => treesOf(execution.entry.order.inputs)),
+    inUse: () => runner.running().flatMap(({ execution }) => execution.entry.order.inputs?.map(contentIdOf) ?? []),
     onKeysChange: () => session.reportCondition(),
   });
   const holder = new CheckpointHolder(state, options);

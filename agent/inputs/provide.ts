@@ -2,12 +2,14 @@
 
 import type { Client } from "../../src/client/client.ts";
 import { SYSTEM_PATH } from "../../src/node/system-tool.ts";
-import { cacheKeysOf, type FixedInput, type InputKind } from "../../src/protocol/data/inputs.ts";
+import { cacheKeysOf, contentIdOf, type FixedInput, type InputKind } from "../../src/protocol/data/inputs.ts";
+import { messageOf } from "../../src/protocol/format.ts";
 import type { Order } from "../../src/protocol/frames.ts";
 import type { Account } from "../machine/account.ts";
+import { isWorkerFault } from "../machine/worker-fault.ts";
 import type { Waiter } from "../prepare/single-flight.ts";
 import { runTool, ToolFailure } from "../prepare/tool.ts";
-import type { TreeCache } from "./tree-cache.ts";
+import type { Filling, TreeCache } from "./tree-cache.ts";
 
 /** Takes the job's folder, then a path and a target for each input. What the code had at a path gives way. */
 const LINK_SCRIPT = `set -e
@@ -53,7 +55,26 @@ const PROVIDERS: { [Kind in InputKind]: (input: FixedInput<Kind>, providing: Pro
     };
     return trees.provide(wanted, waiter);
   },
+  job: provideOutputs,
+  set: provideOutputs,
 };
+
+async function provideOutputs(input: FixedInput<"job" | "set">, providing: Providing): Promise<string> {
+  const { order, account, client, trees, waiter } = providing;
+  const id = contentIdOf(input);
+  const source = async (filling: Filling) => {
+    const { OutputsFetch } = await import("./job-outputs.ts");
+    await new OutputsFetch(client, order.ref, input, order.inputs?.indexOf(input) ?? 0, filling).run();
+  };
+  // The scheduler names outputs only in the orders of jobs that may read them, so these copies need no owner.
+  const wanted = { tree: { owner: "", sha256: id }, family: id, label: input.source, keys: cacheKeysOf(input) };
+  try {
+    return await trees.provide({ ...wanted, onlyFor: account, source }, waiter);
+  } catch (error) {
+    if (waiter.signal.aborted || isWorkerFault(error)) throw error;
+    throw new Error(`the input ${input.path}=${input.source} cannot arrive: ${messageOf(error)}`, { cause: error });
+  }
+}
 
 /** Resolves with the folders that the links point to, which a container must mount. */
 export async function provideInputs(providing: Providing): Promise<string[]> {

@@ -1,5 +1,6 @@
 // The trees that this worker keeps for jobs. Each copy is a folder in the state folder:
 //   record.json, manifest/   what it is; only the agent can read them
+//   partial/                 unfinished downloads of other jobs' outputs
 //   gate/files               the tree, read-only. Where only one account may read it, that account owns `gate`
 //   seal                     made after the last write, so that any later change has a later ctime
 
@@ -23,11 +24,24 @@ import { runTool } from "../prepare/tool.ts";
 const FLUSHED_AFTER_MS = 5 * 60_000;
 /** About what a file takes besides its bytes: the rest of its last block, and its entry in the manifest. */
 const FILE_OVERHEAD_BYTES = 4096;
-/** Too long; not UTF-8, on a Mac; or the same as another but for its case. */
-const NAME_ERRORS = ["ENAMETOOLONG", "EILSEQ", "EEXIST"];
+/** Too long; not UTF-8, on a Mac; the same as another but for its case; or one rank's file and another's folder. */
+const NAME_ERRORS = ["ENAMETOOLONG", "EILSEQ", "EEXIST", "EISDIR"];
+/** Each job of a sweep may have a small input of its own, and every report and eviction goes through all copies. */
+const COPIES_MAX = 1000;
 const DOOMED_SUFFIX = ".deleted";
 
+/** What a source that is no stored tree is given to write its files. */
+export interface Filling extends Waiter {
+  /** It may hold part of the files, or files that a job has changed. */
+  dir: string;
+  /** For unfinished downloads. Only the agent can read it. */
+  scratchDir: string;
+  /** Call before writing more. Throws if the disk has no room. */
+  reserve(more: { files: number; bytes: number }): Promise<void>;
+}
+
 export interface Wanted {
+  /** For what is no stored tree, `sha256` is any text that identifies the files. */
   tree: TreeName;
   /** Trees of one owner and family, such as a dataset's versions, are made from each other's chunks. */
   family: string;
@@ -37,8 +51,10 @@ export interface Wanted {
   keys: string[];
   /** Absent if every job on this worker may read it. */
   onlyFor: Account | undefined;
-  source: Pick<TreeSource, "client" | "newTicket">;
+  source: StoredSource | ((filling: Filling) => Promise<void>);
 }
+
+type StoredSource = Pick<TreeSource, "client" | "newTicket">;
 
 interface Copy extends Pick<Wanted, "tree" | "family" | "keys"> {
   bytes: number;
@@ -50,8 +66,8 @@ interface Copy extends Pick<Wanted, "tree" | "family" | "keys"> {
 export interface TreeCacheOptions {
   bytesMax: number;
   disk: DiskGauge;
-  /** The trees of the attempts that have not ended, those that an earlier agent started included. */
-  inUse(): TreeName[];
+  /** The `sha256` of each tree of the attempts that have not ended, those that an earlier agent started included. */
+  inUse(): string[];
   onKeysChange(): void;
 }
 
@@ -106,12 +122,12 @@ export class TreeCache {
     const isShort = () => {
       const { bytes, inodes } = disk.shortfall();
       const keptBytes = [...this.#copies.values()].reduce((sum, copy) => sum + copy.bytes, 0);
-      return keptBytes > bytesMax || bytes + bytesToCome > 0 || inodes > 0;
+      return keptBytes > bytesMax || this.#copies.size > COPIES_MAX || bytes + bytesToCome > 0 || inodes > 0;
     };
     const evict = async () => {
       for (const [name, { tree }] of [...this.#copies].sort(([, a], [, b]) => a.usedAtMs - b.usedAtMs)) {
         if (!isShort()) return;
-        if (!inUse().some(({ sha256 }) => sha256 === tree.sha256)) await this.#remove(name);
+        if (!inUse().includes(tree.sha256)) await this.#remove(name);
       }
     };
     this.#evicting = this.#evicting.then(evict).catch(() => {});
@@ -128,14 +144,47 @@ export class TreeCache {
   }
 
   /** Makes a copy, goes on with one, or mends one. Whatever is there already is kept only if it has the right hash. */
-  async #fill(name: string, wanted: Wanted, { signal, progress }: Waiter): Promise<void> {
+  async #fill(name: string, wanted: Wanted, waiter: Waiter): Promise<void> {
+    const { source, label } = wanted;
+    const copy = await (typeof source === "function"
+      ? this.#fillWith(name, wanted, source, waiter)
+      : this.#fetch(name, wanted, source, waiter)
+    ).catch((error: unknown) => {
+      // As the system's own error, it would count against this worker.
+      if (!NAME_ERRORS.some((code) => hasCode(error, code))) throw error;
+      throw new Error(`${label} has a name that this disk cannot hold: ${messageOf(error).slice(0, 300)}`);
+    });
+    await this.#seal(name, wanted.onlyFor);
+    this.#save(name, { ...copy, sealed: { bootId: BOOT_ID, atMs: sinceBootMs(), isFlushed: false } });
+    void this.evict();
+  }
+
+  async #fillWith(name: string, wanted: Wanted, fill: (filling: Filling) => Promise<void>, waiter: Waiter) {
+    const { tree, family, keys, label } = wanted;
+    const reservedBytes = this.#copies.get(name)?.bytes ?? 0;
+    const copy = { tree, family, keys, bytes: 0, usedAtMs: Date.now() };
+    const reserve: Filling["reserve"] = async ({ files, bytes }) => {
+      const more = bytes + files * FILE_OVERHEAD_BYTES;
+      copy.bytes += more;
+      if (copy.bytes > reservedBytes) await this.#requireRoom(name, label, more);
+      this.#save(name, { ...copy, bytes: Math.max(copy.bytes, reservedBytes) });
+    };
+    await this.#openGate(name);
+    const scratchDir = this.#pathOf(name, "partial");
+    fs.mkdirSync(scratchDir, { recursive: true, mode: 0o700 });
+    await fill({ ...waiter, dir: this.#pathOf(name, "gate", "files"), scratchDir, reserve });
+    this.#options.onKeysChange();
+    return copy;
+  }
+
+  async #fetch(name: string, wanted: Wanted, source: StoredSource, { signal, progress }: Waiter): Promise<Copy> {
     const { TreeReader } = await import("../../src/node/trees/reader.ts");
     const { fetchTree } = await import("../../src/node/trees/fetch.ts");
-    const { tree, family, keys, label, onlyFor } = wanted;
-    const client = wanted.source.client.with({ signal });
+    const { tree, family, keys, label } = wanted;
+    const client = source.client.with({ signal });
     const readerOf = (sha256: string, ...names: string[]) =>
       new TreeReader({
-        ...wanted.source,
+        ...source,
         client,
         sha256,
         manifestDirs: names.map((each) => this.#pathOf(each, "manifest")),
@@ -158,14 +207,8 @@ export class TreeCache {
           : undefined,
       signal,
       onProgress: (done, total) => progress(`fetching ${label}: ${formatBytes(done)} of ${formatBytes(total)}`),
-    }).catch((error: unknown) => {
-      // As the system's own error, it would count against this worker.
-      if (!NAME_ERRORS.some((code) => hasCode(error, code))) throw error;
-      throw new Error(`${label} has a name that this disk cannot hold: ${messageOf(error).slice(0, 300)}`);
     });
-    await this.#seal(name, onlyFor);
-    this.#save(name, { ...copy, sealed: { bootId: BOOT_ID, atMs: sinceBootMs(), isFlushed: false } });
-    void this.evict();
+    return copy;
   }
 
   #findSimilar(name: string, { tree, family }: Wanted): [string, Copy] | undefined {
@@ -195,6 +238,7 @@ export class TreeCache {
     if (disk.shortfall().bytes + bytes <= evictable) await this.evict(bytes);
     const lacking = disk.shortfall().bytes + bytes;
     if (lacking <= 0) return;
+    this.#copies.delete(name);
     await removeTree(this.#pathOf(name));
     throw new Error(`${label} takes ${formatBytes(bytes)}, and the disk has ${formatBytes(lacking)} too little room`);
   }

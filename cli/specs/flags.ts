@@ -3,9 +3,9 @@ import { type Command, Option } from "commander";
 import type { Client } from "../../src/client/client.ts";
 import { SetupError } from "../../src/node/setup-error.ts";
 import type { JobSpec } from "../../src/protocol/job-spec.ts";
-import { type FieldKind, type HelpGroup, SPEC_FIELDS } from "../../src/protocol/job-spec-table.ts";
+import { type FieldKind, fieldsOfKind, type HelpGroup, SPEC_FIELDS } from "../../src/protocol/job-spec-table.ts";
 import { describeFlaw } from "../../src/protocol/validate.ts";
-import { resolveJobs } from "../jobs/references.ts";
+import { resolveJob } from "../jobs/references.ts";
 import {
   collectEach,
   collectList,
@@ -76,7 +76,12 @@ export async function layerOfFlags(
 ): Promise<Layer> {
   const given = FLAGS.map(({ field, usage }) => [field, options[new Option(usage).attributeName()]] as const);
   const fields: Layer["fields"] = Object.fromEntries(given.filter(([, value]) => value !== undefined));
-  if (fields.after) fields.after = await resolveJobs(client, fields.after as string[]);
+  const resolve = (text: string) => (text.startsWith("set:") ? text : resolveJob(client, text));
+  for (const field of fieldsOfKind("ids"))
+    if (fields[field]) fields[field] = await Promise.all((fields[field] as string[]).map(resolve));
+  const inputs = (fields.inputs ?? {}) as Record<string, string>;
+  for (const [path, source] of Object.entries(inputs))
+    if (source.toLowerCase() === "job:last") inputs[path] = `job:${await resolveJob(client, "last")}`;
   if (command.length > 0) fields.command = command;
   return {
     fields,

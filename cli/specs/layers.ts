@@ -1,5 +1,6 @@
 import { type JobSpec, jobSpec, mergeField } from "../../src/protocol/job-spec.ts";
 import { type Flaw, findFlaw, tryParse } from "../../src/protocol/validate.ts";
+import { withSetsApart } from "./set-references.ts";
 
 /** Fields of a spec from one source: labq.yaml, a spec file, or the command line. */
 export interface Layer {
@@ -16,7 +17,7 @@ export function combine(layers: Layer[], main: Layer): JobSpec {
   }
   // The schema fills in `cpus: 1`, so that value alone does not show a request.
   if (merged.get("cpus") === 1 && !merged.has("cpusRequested")) merged.set("cpusRequested", true);
-  const result = tryParse(jobSpec, Object.fromEntries(merged));
+  const result = tryParse(jobSpec, withSetsApart(Object.fromEntries(merged)));
   if (result.success) return result.data;
 
   const flaw = findFlaw(result.error);

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import TypedDict, Union
 
 from ._job import Job
+from ._job_set import JobSet
 
 StrPath = Union[str, "os.PathLike[str]"]
 
@@ -23,7 +24,8 @@ class JobOptions(TypedDict, total=False):
     priority: int | None
     tier: str | None
     held: bool | None
-    after: Job | int | Iterable[Job | int] | None
+    after: Job | JobSet | int | str | Iterable[Job | JobSet | int | str] | None
+    after_any: Job | JobSet | int | str | Iterable[Job | JobSet | int | str] | None
     nodes: int | None
     gpus: int | None
     vram_gb: float | None
@@ -56,6 +58,7 @@ class JobOptions(TypedDict, total=False):
 
 LIST_OPTIONS = {
     "after",
+    "after_any",
     "gpu_models",
     "workers",
     "exclude_workers",
@@ -78,6 +81,7 @@ FLAGS = {
     "--priority": ("priority", "integer"),
     "--tier": ("tier", "word"),
     "--after": ("after", "ids"),
+    "--after-any": ("after_any", "ids"),
     "--nodes": ("nodes", "count"),
     "--gpus": ("gpus", "count"),
     "--vram": ("vram_gb", "gigabytes"),

@@ -11,6 +11,7 @@ from typing import Any, Union
 from ._connection import Json
 from ._fields import LIST_OPTIONS, JobOptions, StrPath
 from ._job import Job
+from ._job_set import JobSet
 
 Command = Union[str, Sequence[Union[StrPath, float]]]
 
@@ -27,8 +28,15 @@ def build_spec(command: Command, options: Mapping[str, object]) -> Json:
             raise TypeError(f"unknown option {option}" + (f"; did you mean {nearest[0]}?" if nearest else ""))
         if isinstance(value, Mapping):
             value = {name: entry for name, entry in value.items() if entry is not None}
+            if option == "inputs":
+                value = {path: f"job:{each.id}" if isinstance(each, Job) else each for path, each in value.items()}
         if value is not None:
             spec[camel_case(option)] = to_json(to_list(value) if option in LIST_OPTIONS else value)
+    for field in ("after", "afterAny"):
+        sets = [each for each in spec.get(field, []) if isinstance(each, str) and each.startswith("set:")]
+        if sets:
+            spec[field] = [each for each in spec[field] if each not in sets]
+            spec[f"{field}Sets"] = [each.removeprefix("set:") for each in sets]
     # The server fills in `cpus: 1`, so that value alone does not show a request.
     if spec.get("cpus") == 1:
         spec["cpusRequested"] = True
@@ -43,12 +51,14 @@ def to_list(value: object) -> list[object]:
     if isinstance(value, (set, frozenset)):
         # A set's order differs between runs, and submitting a key again needs an identical spec.
         return sorted(value, key=repr)
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, (str, bytes)) else [value]
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, (str, bytes, JobSet)) else [value]
 
 
 def to_json(value: Any) -> Any:
     if isinstance(value, Job):
         return value.id
+    if isinstance(value, JobSet):
+        return f"set:{value.queue}/{value.name}"
     if isinstance(value, (os.PathLike, bytes)):
         return os.fsdecode(value)
     if isinstance(value, Mapping):

@@ -48,6 +48,7 @@ export const TICKET_PATHS = {
   code: "/v1/agent/code",
   log: "/v1/agent/log",
   logSegment: "/v1/agent/log/segment",
+  inputFile: "/v1/agent/inputs/file",
   outputFile: "/v1/agent/outputs/file",
   outputUpload: "/v1/agent/outputs/upload",
   outputPart: "/v1/agent/outputs/part",

@@ -7,6 +7,11 @@ export const name = z
   .max(NAME_LENGTH_MAX)
   .regex(/^[\p{L}\p{N}][\p{L}\p{M}\p{N}_.@-]*$/u, "must start with a letter or digit, and hold only those and _ . @ -");
 
+export const jobSetReference = z.string().refine((text) => {
+  const parts = text.split("/");
+  return parts.length <= 2 && parts.every((part) => name.safeParse(part).success);
+}, "must be a job set's name, or QUEUE/NAME");
+
 /** Text that can become an argument or a variable unchanged. */
 export const processText = z
   .string()

@@ -9,6 +9,7 @@ import {
   boundedRecord,
   durationSeconds,
   jobId,
+  jobSetReference,
   labels,
   name,
   pathText,
@@ -23,6 +24,7 @@ import { closedObject } from "./validate.ts";
 /**
  * How a person writes a field's value. Each client reads a kind in one way.
  * A `word` is one of a few choices, in any case. `names` may be joined by commas, and `paths` may not.
+ * Among `ids` a person may write `set:NAME`, which a client moves to the field of the same name that ends in `Sets`.
  */
 export type FieldKind =
   | "text"
@@ -86,6 +88,8 @@ export const priority = z
   .min(-(2 ** 32))
   .max(2 ** 32);
 const gigabytes = z.number().max(1_000_000);
+const jobIds = z.array(jobId).max(limits.DEPENDENCIES_MAX).optional();
+const jobSets = z.array(jobSetReference).max(limits.SET_DEPENDENCIES_MAX).optional();
 const workerNames = z.array(name).max(limits.NODES_MAX).optional();
 
 const TABLE = {
@@ -178,10 +182,32 @@ const TABLE = {
     flag: { usage: "--held", help: "wait for `labq release`", place: ["when", 50] },
   },
   after: {
-    schema: z.array(jobId).max(limits.DEPENDENCIES_MAX).optional().describe("Jobs that must succeed first"),
+    schema: jobIds.describe("Jobs that must succeed first"),
     kind: "ids",
     actedOnBy: "scheduler",
-    flag: { usage: "--after <jobs>", help: "jobs that must succeed first", place: ["when", 40] },
+    flag: { usage: "--after <jobs>", help: "jobs, or set:NAME, that must succeed first", place: ["when", 40] },
+  },
+  afterSets: {
+    schema: jobSets.describe("Job sets, as NAME or QUEUE/NAME, whose present jobs must all succeed first"),
+    kind: "names",
+    actedOnBy: "scheduler",
+    isPythonOption: false,
+  },
+  afterAny: {
+    schema: jobIds.describe("Jobs that must end first, in any way"),
+    kind: "ids",
+    actedOnBy: "scheduler",
+    flag: {
+      usage: "--after-any <jobs>",
+      help: "jobs, or set:NAME, that must end first, in any way",
+      place: ["when", 45],
+    },
+  },
+  afterAnySets: {
+    schema: jobSets.describe("Job sets, as NAME or QUEUE/NAME, whose present jobs must all end first"),
+    kind: "names",
+    actedOnBy: "scheduler",
+    isPythonOption: false,
   },
   nodes: {
     schema: z.int().min(1).max(limits.NODES_MAX).default(1).describe("Workers. Resources are per worker"),

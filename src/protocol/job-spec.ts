@@ -51,6 +51,12 @@ export function gpusOf(spec: { gpus?: number; vramGb?: number }): number {
   return spec.gpus ?? (spec.vramGb === undefined ? 0 : 1);
 }
 
+/** At most: some may be the same, or met already. */
+export function countDependencies({ after, afterAny, afterSets, afterAnySets, inputs = {} }: JobSpec): number {
+  const awaited = Object.values(inputs).filter((source) => !source.startsWith("data:"));
+  return [after, afterAny, afterSets, afterAnySets, awaited].reduce((sum, list) => sum + (list?.length ?? 0), 0);
+}
+
 export function parseJobSpec(input: unknown): JobSpec {
   return requireSpecSize(validate(jobSpec, input));
 }

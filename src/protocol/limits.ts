@@ -7,6 +7,9 @@ export const LABELS_MAX = 32;
 export const ARGUMENTS_MAX = 20_000;
 export const VARIABLES_MAX = 256;
 export const DEPENDENCIES_MAX = 1000;
+export const SET_DEPENDENCIES_MAX = 16;
+/** Each cohort is counted in its set's row, which every change to a member rewrites. */
+export const COHORTS_PER_SET_MAX = 256;
 export const NODES_MAX = 64;
 export const CARDS_PER_WORKER_MAX = 128;
 export const RETRIES_MAX = 100;

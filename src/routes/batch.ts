@@ -2,7 +2,7 @@
 
 import type { AnswerOf } from "../protocol/endpoints.ts";
 import { ApiError, type Outcome, outcomeOf } from "../protocol/errors.ts";
-import { type JobSpec, parseJobSpec } from "../protocol/job-spec.ts";
+import { countDependencies, type JobSpec, parseJobSpec } from "../protocol/job-spec.ts";
 import { KIB } from "../protocol/limits.ts";
 import type { AppContext } from "./context.ts";
 import { callScheduler, withinRate } from "./objects/calls.ts";
@@ -64,5 +64,5 @@ function firstPartOf(specs: Outcome<JobSpec>[]): Outcome<JobSpec>[] {
 }
 
 function dependenciesOf(spec: Outcome<JobSpec>): number {
-  return "value" in spec ? (spec.value.after?.length ?? 0) : 0;
+  return "value" in spec ? countDependencies(spec.value) : 0;
 }

@@ -11,7 +11,7 @@ import * as clusterHandlers from "./clusters.ts";
 import * as datasetHandlers from "./files/datasets.ts";
 import { readHistory } from "./files/history.ts";
 import { readLog, streamLog } from "./files/logs.ts";
-import { listOutputs, readOutput } from "./files/outputs.ts";
+import { listInput, listOutputs, readOutput } from "./files/outputs.ts";
 import * as snapshotHandlers from "./files/snapshots.ts";
 import { callScheduler, isUpgrade, openSchedulerSocket, passThrough } from "./objects/calls.ts";
 import { relay } from "./objects/channels.ts";
@@ -39,6 +39,7 @@ export const handlers: { [Name in EndpointName]?: Handler<Name> } = {
   ...datasetHandlers,
   listOutputs,
   readOutput,
+  listInput,
   putSecret,
   revealSecrets,
   ...browserHandlers,

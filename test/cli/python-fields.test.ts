@@ -12,7 +12,7 @@ const TYPE_OF_KIND: Record<FieldKind, string> = {
   gigabytes: "float",
   seconds: "float",
   boolean: "bool",
-  ids: "Job | int | Iterable[Job | int]",
+  ids: "Job | JobSet | int | str | Iterable[Job | JobSet | int | str]",
   names: "str | Iterable[str]",
   paths: "StrPath | Iterable[StrPath]",
   pairs: "Mapping[str, object]",
@@ -50,6 +50,7 @@ from collections.abc import Iterable, Mapping
 from typing import TypedDict, Union
 
 from ._job import Job
+from ._job_set import JobSet
 
 StrPath = Union[str, "os.PathLike[str]"]
 

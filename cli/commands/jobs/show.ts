@@ -74,7 +74,8 @@ function factsOf(job: JobView): Cell[][] {
     ["Owner", job.owner],
     ["Queue", `${spec.queue} (priority ${spec.priority}, ${spec.tier}${spec.preemptible ? ", preemptible" : ""})`],
     ["Job set", spec.jobSet],
-    ["After", spec.after?.join(", ")],
+    ["After", describeParents(spec.after, spec.afterSets)],
+    ["After any", describeParents(spec.afterAny, spec.afterAnySets)],
     ["Needs", needs.filter(Boolean).join(", ").replace("with,", "with")],
     ["Time limit", spec.timeLimitSeconds && formatDuration(spec.timeLimitSeconds)],
     [
@@ -135,4 +136,8 @@ function usageOf({ usage, spec, placements }: JobView, workers: WorkerView[]): C
     ...warnings.map(({ message }) => ["Warning", message]),
     ["Hint", isWasteful ? suggestion : null],
   ];
+}
+
+function describeParents(ids: number[] = [], sets: string[] = []): string | undefined {
+  return [...ids, ...sets.map((set) => `set:${set}`)].join(", ") || undefined;
 }

@@ -56,8 +56,8 @@ def parse_list(text: str) -> list[str]:
     return [item.strip() for item in text.split(",") if item.strip()]
 
 
-def parse_ids(text: str) -> list[int]:
-    return [parse_count(item) for item in parse_list(text)]
+def parse_ids(text: str) -> list[int | str]:
+    return [item if item.startswith("set:") else parse_count(item) for item in parse_list(text)]
 
 
 # For each kind of value: its parser, and the argparse action that handles a repeated flag.

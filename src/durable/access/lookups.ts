@@ -4,17 +4,13 @@ import { ApiError } from "../../protocol/errors.ts";
 import type { AttemptRef } from "../../protocol/frames.ts";
 import { type Attempt, isAttemptOf, type Job } from "../../scheduling/model/job.ts";
 import type { Parts } from "../state/cluster.ts";
+import { describeMissing } from "../views/missing.ts";
 import { type Actor, controls } from "./actor.ts";
 
 export function requireJob(cluster: Parts<"stores" | "scheduling">, id: number): Job {
   const job = cluster.scheduling.findJob(id);
   if (!job) throw new ApiError("not_found", describeMissing(cluster, id));
   return cluster.stores.jobs.unabridge(job);
-}
-
-export function describeMissing({ stores }: Parts<"stores">, id: number): string {
-  const hint = id <= stores.expired.value.lastJobId ? '; if it has been archived, "labq export" has its record' : "";
-  return `there is no job ${id}${hint}`;
 }
 
 export function requireOwnJob(cluster: Parts<"stores" | "scheduling">, actor: Actor, id: number): Job {

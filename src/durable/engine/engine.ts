@@ -169,7 +169,7 @@ function finishStep(cluster: Cluster): void {
   cluster.workerWriter.flush(step.nowMs);
   const changedSets = stores.jobSets.flush();
   notifyWatchers(cluster, changedSets);
-  for (const { set } of changedSets) notices.jobSetChanged(set);
+  for (const { set, seqBefore } of changedSets) if (set.lastSeq > seqBefore) notices.jobSetChanged(set);
   notices.flush(step.nowMs);
   stores.meter.flush(stores.settings.value.maxRowsWrittenPerDay !== null, step.nowMs);
   announcer.flush(step.outbox, scheduling.fleet.unresponsiveWorkers);

@@ -5,8 +5,9 @@
 import { ARCHIVE_PATH } from "../../protocol/history.ts";
 import { hasRowsForExpiry } from "../../scheduling/limits/allowance.ts";
 import { FIRST_MARK, isAfter, type Mark, retentionMsOf, slackMsOf } from "../../scheduling/limits/retention.ts";
-import { type Job, NO_JOB_SET } from "../../scheduling/model/job.ts";
+import { isUploading, type Job, NO_JOB_SET } from "../../scheduling/model/job.ts";
 import type { Parts } from "../state/cluster.ts";
+import { announceEnd } from "../state/dependents.ts";
 import { spendingOf } from "../state/spending.ts";
 import { jobPathOf, snapshotPathOf } from "../storage/file-paths.ts";
 import type { SnapshotName } from "../storage/snapshots.ts";
@@ -22,6 +23,8 @@ export interface Batch extends FileWork {
   marks: Pick<Expired, "log" | "outputs">;
   jobs: Mark[];
   snapshots: SnapshotName[];
+  /** The jobs whose outputs expire without having been stored. Other jobs may wait for those. */
+  unstored: Job[];
   plannedAtMs: number;
 }
 
@@ -56,6 +59,7 @@ export function planExpiry(cluster: Parts<"host" | "stores" | "scheduling" | "de
     marks: { log: log.mark, outputs: outputs.mark },
     jobs,
     snapshots,
+    unstored: outputs.jobs.filter(isUploading),
     plannedAtMs: step.nowMs,
     archive: jobs[0] ? { path: archivePathOf(jobs[0]), text: `${lines.join("\n")}\n` } : null,
     folders: [...log.folders, ...outputs.folders],
@@ -65,10 +69,11 @@ export function planExpiry(cluster: Parts<"host" | "stores" | "scheduling" | "de
 
 /** `isDone` is false if there were more files than one alarm may delete. */
 export function finishExpiry(
-  cluster: Parts<"host" | "stores" | "deadlines" | "step">,
+  cluster: Parts<"host" | "stores" | "chores" | "deadlines" | "step">,
   batch: Batch,
   isDone: boolean,
 ): void {
+  if (isDone) for (const job of batch.unstored) announceEnd(cluster, job);
   if (isDone) forget(cluster, batch);
   // Expiry begins only when something is overdue, but then goes on until nothing past its retention is left.
   cluster.deadlines.isExpiryWanted =
@@ -112,7 +117,7 @@ function oldestOfEach({ stores, step }: Parts<"stores" | "step">): { endedAtMs: 
 function planFiles(
   cluster: Parts<"stores" | "step">,
   kept: "log" | "outputs",
-): { mark: Mark; folders: FileWork["folders"] } {
+): { jobs: Job[]; mark: Mark; folders: FileWork["folders"] } {
   const jobs = findExpired(cluster, kept, cluster.stores.expired.value[kept]);
   const last = jobs.at(-1);
   const folders = jobs.flatMap(({ id, attempt, spec }) =>
@@ -120,7 +125,7 @@ function planFiles(
       ? { path: jobPathOf(kept === "log" ? "logs" : "outputs", id), lastAttempt: attempt.number }
       : [],
   );
-  return { mark: last ? markOf(last) : cluster.stores.expired.value[kept], folders };
+  return { jobs, mark: last ? markOf(last) : cluster.stores.expired.value[kept], folders };
 }
 
 function findExpired({ stores, step }: Parts<"stores" | "step">, kept: "job" | "log" | "outputs", after: Mark): Job[] {

@@ -3,6 +3,7 @@
 import { outcomeOf } from "../../protocol/errors.ts";
 import type { Reason } from "../../protocol/fields.ts";
 import { type EndedState, hasEnded } from "../../protocol/job.ts";
+import { countDependencies } from "../../protocol/job-spec.ts";
 import { cancel } from "../../scheduling/lifecycle/transitions.ts";
 import type { Job } from "../../scheduling/model/job.ts";
 import { type Chore, isInRange, type JobRange } from "../state/chores.ts";
@@ -46,7 +47,7 @@ function retryRange(cluster: ChoreParts, range: JobRange & { states: EndedState[
     const outcome = outcomeOf(() => reviveJob(cluster, { name: job.owner, role }, job, foundSecrets));
     if ("error" in outcome) cluster.stores.jobSets.noteRefusedRetry(job, outcome.error.message);
     // Each parent's state is read, and then its row is written.
-    effort.spendOnDependencies(2 * (job.spec.after?.length ?? 0));
+    effort.spendOnDependencies(2 * countDependencies(job.spec));
   });
 }
 

@@ -1,51 +1,86 @@
-import type { EndedState } from "../../protocol/job.ts";
-import type { JobSpec } from "../../protocol/job-spec.ts";
-import { applyDependencyEnd, cancel } from "../../scheduling/lifecycle/transitions.ts";
+import type { Reason } from "../../protocol/fields.ts";
+import {
+  applyRuling,
+  type DependencyKey,
+  type Dependent,
+  dependenciesOf,
+  dependencyOfKey,
+  describeBroken,
+  keyOfDependency,
+  type Ruling,
+  rule,
+  withSuccesses,
+} from "../../scheduling/lifecycle/dependencies.ts";
+import { cancel } from "../../scheduling/lifecycle/transitions.ts";
+import type { Dependency, Job } from "../../scheduling/model/job.ts";
 import type { Task } from "../state/chores.ts";
 import type { Parts } from "../state/cluster.ts";
+import { announceParent } from "../state/dependents.ts";
 import type { Effort } from "../state/effort.ts";
-import type { ParentState } from "../storage/dependencies.ts";
+import { Standings, standingOfState } from "../views/standings.ts";
 
 const CHILDREN_PER_READ = 100;
 
 export interface Parents {
-  missingId: number | undefined;
-  /** A parent that can no longer succeed. */
-  broken: { id: number; state: EndedState } | undefined;
-  unfinishedIds: number[];
+  /** Those that do not exist, or have been archived. */
+  missing: Dependency[];
+  /** The first that can no longer be met. */
+  broken: { dependency: Dependency; reason: Reason } | undefined;
+  unmetKeys: DependencyKey[];
+  /** The job's inputs, with what the sets that have ended hold. */
+  inputs: Job["inputs"];
 }
 
-/** `known` holds the states that have been read, so that a batch reads each parent once. */
-export function findParents(
-  { stores }: Parts<"stores">,
-  spec: JobSpec,
-  known = new Map<number, ParentState>(),
-): Parents {
-  const ids = [...new Set(spec.after)];
-  const unread = ids.filter((id) => !known.has(id));
-  if (unread.length > 0) for (const { id, state } of stores.dependencies.statesOf(unread)) known.set(id, state);
-  const parents: Parents = { missingId: undefined, broken: undefined, unfinishedIds: [] };
-  for (const id of ids) {
-    const state = known.get(id);
-    if (state === undefined) parents.missingId ??= id;
-    else if (state === "unfinished") parents.unfinishedIds.push(id);
-    else if (state !== "succeeded") parents.broken ??= { id, state };
+export function findParents(standings: Standings, job: Dependent, nowMs: number): Parents {
+  const dependencies = dependenciesOf(job);
+  const rulings = standings.ruleOn(dependencies);
+  const parents: Parents = { missing: [], broken: undefined, unmetKeys: [], inputs: undefined };
+  let fixed = job;
+  for (const [index, dependency] of dependencies.entries()) {
+    const ruling = rulings[index];
+    if (!ruling) parents.missing.push(dependency);
+    else if (ruling.state === "waiting") parents.unmetKeys.push(keyOfDependency(dependency));
+    else if (ruling.state === "met") fixed = withSuccesses(fixed, dependency, ruling.succeeded, nowMs);
+    else parents.broken ??= { dependency, reason: describeBroken(job, dependency, ruling.text) };
   }
-  return parents;
+  return { ...parents, inputs: fixed.inputs };
 }
 
-/** Applies a parent's end to the jobs that wait for it. Returns whether this chore is done. */
+/** A parent is archived only after it has ended, but how it ended is then unknown. */
+export function ruleOnArchived({ condition, id, lastJobId }: Dependency): Ruling {
+  if (condition === "end") return { state: "met", succeeded: 0 };
+  const label = lastJobId === undefined ? `job ${id}` : "its job set";
+  const role = condition === "success" ? ", which had to succeed first," : "";
+  return { state: "broken", text: `${label}${role} has been archived` };
+}
+
+/** Call when outputs that were on their way may have been lost, or may have expired. It reads what such jobs wait for. */
+export function reviewAwaitedOutputs(cluster: Parts<"stores" | "chores">): void {
+  const { dependencies } = cluster.stores;
+  const awaited = dependencies.keysStartingWith("outputs ").map(dependencyOfKey);
+  const states = dependencies.statesOf(awaited.filter(({ lastJobId }) => lastJobId === undefined).map(({ id }) => id));
+  const unfinishedIds = new Set(states.filter(({ state }) => state === "unfinished").map(({ id }) => id));
+  for (const dependency of awaited)
+    if (dependency.lastJobId !== undefined || !unfinishedIds.has(dependency.id)) announceParent(cluster, dependency);
+}
+
+/** Applies a parent's standing to the jobs that wait for it. Returns whether this chore is done. */
 export function tellDependents(
-  { stores, scheduling, chores, jobWriter, step }: Parts<"stores" | "scheduling" | "chores" | "jobWriter" | "step">,
-  { parent, person }: Extract<Task, { kind: "tellDependents" }>,
+  cluster: Parts<"stores" | "scheduling" | "chores" | "jobWriter" | "step">,
+  { parent, key = parent.id, person }: Extract<Task, { kind: "tellDependents" }>,
   effort: Effort,
 ): boolean {
-  const { id } = parent;
-  const state = stores.dependencies.statesOf([id])[0]?.state ?? parent.state;
-  // The parent has been retried since. Its children wait on, and its next end makes another chore.
-  if (state === "unfinished") return true;
+  const { stores, scheduling, chores, jobWriter, step } = cluster;
+  const dependency = dependencyOfKey(key);
+  const ruling =
+    new Standings(cluster).ruleOn([dependency])[0] ??
+    (parent.state && dependency.condition === "success"
+      ? rule("success", standingOfState(parent.id, parent.state))
+      : ruleOnArchived(dependency));
+  // The parent has been retried since, or its outputs are on their way. Its next change makes another chore.
+  if (ruling.state === "waiting") return true;
   while (!effort.isSpent) {
-    const children = stores.dependencies.firstChildrenOf(id, CHILDREN_PER_READ);
+    const children = stores.dependencies.firstChildrenOf(key, CHILDREN_PER_READ);
     let told = 0;
     for (const { id: childId, isWaiting } of children) {
       if (effort.isSpent) break;
@@ -54,15 +89,15 @@ export function tellDependents(
       if (!isWaiting) continue;
       const child = scheduling.getJob(childId);
       const reason = chores.pendingCancelOf(child);
-      const next = reason ? cancel(child, reason, step.nowMs) : applyDependencyEnd(child, { id, state }, step.nowMs);
+      const next = reason ? cancel(child, reason, step.nowMs) : applyRuling(child, dependency, ruling, step.nowMs);
       jobWriter.save(step, child, next);
       effort.spendOnJob(child);
     }
-    stores.dependencies.removeFirst(id, children.slice(0, told));
+    stores.dependencies.removeFirst(key, children.slice(0, told));
     if (told === children.length && told < CHILDREN_PER_READ) return true;
   }
   // Anybody may wait for anybody's job, so the rest uses the turns of whoever made the next child.
-  const next = stores.dependencies.firstChildrenOf(id, 1)[0]?.owner ?? person;
-  if (next !== person) chores.add({ kind: "tellDependents", person: next, parent });
+  const next = stores.dependencies.firstChildrenOf(key, 1)[0]?.owner ?? person;
+  if (next !== person) chores.add({ kind: "tellDependents", person: next, parent, key });
   return next !== person;
 }

@@ -13,40 +13,57 @@ import type { Job } from "../../scheduling/model/job.ts";
 import type { Parts } from "../state/cluster.ts";
 import type { Requester } from "../state/spending.ts";
 import { requireReadable } from "../trees/datasets.ts";
+import { describeMissing } from "../views/missing.ts";
+import { requireNamedSet } from "./set-references.ts";
 
-type Fixer<Kind extends InputKind> = (
-  cluster: Parts<"stores">,
-  requester: Requester,
-  source: InputSource<Kind>,
-  path: string,
-) => FixedInput<Kind>;
+interface Submit {
+  cluster: Parts<"stores" | "scheduling">;
+  requester: Requester;
+  spec: JobSpec;
+}
+
+type Fixer<Kind extends InputKind> = (submit: Submit, source: InputSource<Kind>, path: string) => FixedInput<Kind>;
 
 /** Each refuses a source that does not exist, or that the requester may not read. */
 const FIXERS: { [Kind in InputKind]: Fixer<Kind> } = {
-  data(cluster, requester, source, path) {
+  data({ cluster, requester }, source, path) {
     const { name, version, owner, tree, isShared } = requireReadable(cluster, requester, source);
     return { kind: "data", path, source: `data:${name}@${version}`, name, tree: { owner, sha256: tree }, isShared };
   },
+  job({ cluster, requester }, { jobId }, path) {
+    const job = cluster.scheduling.findJob(jobId);
+    if (!job) throw new ApiError("not_found", describeMissing(cluster, jobId));
+    requireOwned(requester, [job.owner], `job ${jobId} belongs to`);
+    return { kind: "job", path, source: `job:${jobId}`, jobId };
+  },
+  set({ cluster, requester, spec }, source, path) {
+    const { id, queue, name, owners, lastJobId } = requireNamedSet(cluster, requester, spec, source.set);
+    requireOwned(requester, owners, `job set ${name} has jobs of`);
+    return { kind: "set", path, source: `set:${queue}/${name}`, jobSetId: id, lastJobId };
+  },
 };
 
-export function fixInputs(cluster: Parts<"stores">, requester: Requester, spec: JobSpec): FixedInput[] | undefined {
+function requireOwned({ name, role }: Requester, owners: string[], whose: string): void {
+  const other = owners.find((owner) => owner !== name);
+  if (other !== undefined && role !== "admin")
+    throw new ApiError("forbidden", `${whose} ${other}, and only a job's owner and admins may read its outputs`);
+}
+
+export function fixInputs(cluster: Submit["cluster"], requester: Requester, spec: JobSpec): FixedInput[] | undefined {
   const given = Object.entries(spec.inputs ?? {});
   if (given.length === 0) return undefined;
   return given.map(([path, text]) => {
-    const outcome = outcomeOf(() => fix(cluster, requester, parseSource(text) as InputSource, plainPathOf(path)));
+    const outcome = outcomeOf(() =>
+      fix({ cluster, requester, spec }, parseSource(text) as InputSource, plainPathOf(path)),
+    );
     if ("value" in outcome) return outcome.value;
     const { code, message } = outcome.error;
     throw new ApiError(code === "not_found" ? "invalid_request" : code, `inputs: ${message}`);
   });
 }
 
-function fix<Kind extends InputKind>(
-  cluster: Parts<"stores">,
-  requester: Requester,
-  source: InputSource<Kind>,
-  path: string,
-): FixedInput<Kind> {
-  return FIXERS[source.kind](cluster, requester, source, path);
+function fix<Kind extends InputKind>(submit: Submit, source: InputSource<Kind>, path: string): FixedInput<Kind> {
+  return FIXERS[source.kind](submit, source, path);
 }
 
 /** A job that has ended holds no tree, so a retry may find one gone. */

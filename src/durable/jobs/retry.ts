@@ -1,6 +1,7 @@
 import { ApiError, unwrap } from "../../protocol/errors.ts";
 import type { QueueSettings } from "../../protocol/queue.ts";
-import { brokenDependency, revive } from "../../scheduling/lifecycle/transitions.ts";
+import { dependenciesOf, describeBroken, keyOfDependency } from "../../scheduling/lifecycle/dependencies.ts";
+import { revive } from "../../scheduling/lifecycle/transitions.ts";
 import { rowsOf } from "../../scheduling/limits/allowance.ts";
 import { lastExpiredAttempt } from "../../scheduling/limits/retention.ts";
 import { grantTimeLimit } from "../../scheduling/limits/time-limit.ts";
@@ -8,8 +9,9 @@ import type { Job } from "../../scheduling/model/job.ts";
 import { useSnapshot } from "../expiry/snapshots.ts";
 import type { Parts } from "../state/cluster.ts";
 import { type Requester, requireAllowance } from "../state/spending.ts";
+import { Standings } from "../views/standings.ts";
 import { requireAccess, requireRoomForPool, requireRoomForShape, requireSecrets } from "./admission.ts";
-import { findParents } from "./dependencies.ts";
+import { findParents, type Parents, ruleOnArchived } from "./dependencies.ts";
 import { requireInputsKept } from "./inputs.ts";
 
 /** Queues an ended job again if it passes every check that a submit makes. Otherwise it throws, and the job stays. */
@@ -21,8 +23,8 @@ export function reviveJob(
 ): Job {
   const { stores, jobWriter, step } = cluster;
   const timeLimitSeconds = regrantTimeLimit(job, requireQueueForRetry(cluster, requester, job.queue, [job.owner]));
-  const unfinishedIds = requireParents(cluster, job);
-  const work = { jobs: 1, dependencies: unfinishedIds.length };
+  const { unmetKeys, inputs } = requireParents(cluster, job);
+  const work = { jobs: 1, dependencies: unmetKeys.length };
   requireAllowance(cluster, requester, work);
   const { code } = job.spec;
   if (code !== undefined && !useSnapshot(cluster, { owner: job.owner, sha256: code }))
@@ -35,10 +37,10 @@ export function reviveJob(
     log: lastExpiredAttempt(job, "log", log),
     outputs: lastExpiredAttempt(job, "outputs", outputs),
   };
-  const revived = { ...revive(job, unfinishedIds.length), timeLimitSeconds, expiredAttempts };
+  const revived = { ...revive(job, unmetKeys.length), inputs, timeLimitSeconds, expiredAttempts };
   requireRoomForShape(cluster, revived);
   requireRoomForPool(cluster, revived);
-  stores.dependencies.replace(job.spec.after ?? [], unfinishedIds, job.id);
+  stores.dependencies.replace(dependenciesOf(job).map(keyOfDependency), unmetKeys, job.id);
   stores.meter.charge(requester.name, rowsOf(work), step.nowMs);
   return jobWriter.save(step, job, revived);
 }
@@ -62,13 +64,24 @@ function regrantTimeLimit({ queue, spec, timeLimitSeconds }: Job, settings: Queu
   return Math.min(timeLimitSeconds, settings.maxTimeLimitSeconds ?? timeLimitSeconds);
 }
 
-/** Returns the ids of the parents that the job must still wait for. */
-function requireParents(cluster: Parts<"stores">, job: Job): number[] {
-  const { missingId, broken, unfinishedIds } = findParents(cluster, job.spec);
-  if (broken) throw new ApiError("conflict", `${brokenDependency(broken).message}; retry that one first`);
-  if (missingId === undefined || job.reason?.code !== "dependency") return unfinishedIds;
-  throw new ApiError(
-    "conflict",
-    `job ${missingId}, which had to succeed first, has been archived; submit this one anew`,
-  );
+function requireParents(cluster: Parts<"stores" | "scheduling" | "step">, job: Job): Parents {
+  const parents = findParents(new Standings(cluster), job, cluster.step.nowMs);
+  if (parents.broken) {
+    const { dependency, reason } = parents.broken;
+    const remedy = dependency.lastJobId === undefined ? "retry that one first" : "retry the set first";
+    throw new ApiError(
+      "conflict",
+      dependency.condition === "success" ? `${reason.message}; ${remedy}` : reason.message,
+    );
+  }
+  for (const dependency of parents.missing) {
+    const { condition, id, lastJobId } = dependency;
+    if (lastJobId !== undefined && cluster.stores.jobSets.get(id))
+      throw new ApiError("conflict", `a job set that job ${job.id} waits for has changed too much; submit it anew`);
+    const ruling = ruleOnArchived(dependency);
+    // Unless a dependency ended the job, a parent that had to succeed is taken to have done so.
+    if (ruling.state !== "broken" || (condition === "success" && job.reason?.code !== "dependency")) continue;
+    throw new ApiError("conflict", `${describeBroken(job, dependency, ruling.text).message}; submit this one anew`);
+  }
+  return parents;
 }

@@ -6,6 +6,7 @@ import * as agents from "./agents.ts";
 import * as browsers from "./browsers.ts";
 import * as checkpoints from "./data/checkpoints.ts";
 import * as datasets from "./data/datasets.ts";
+import * as inputs from "./data/inputs.ts";
 import * as entering from "./entering.ts";
 import * as files from "./files.ts";
 import * as jobControl from "./job-control.ts";
@@ -36,6 +37,7 @@ export const operations = {
   ...files,
   ...checkpoints,
   ...datasets,
+  ...inputs,
   ...people,
   ...secrets,
   ...jobSets,

@@ -6,7 +6,7 @@ import type { Actor } from "../access/actor.ts";
 import { requireAttempt, requireOwnJob, requireRankNumber } from "../access/lookups.ts";
 import type { Parts } from "../state/cluster.ts";
 import { rankPathOf } from "../storage/file-paths.ts";
-import { hasFileExpired } from "../views/jobs.ts";
+import { hasFileExpired } from "../views/file-states.ts";
 
 export type LogPlace =
   | { kind: "inline"; base64: string }

@@ -1,8 +1,9 @@
 import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
 import { ApiError, type Outcome, outcomeOf, unwrap } from "../../protocol/errors.ts";
 import type { JobView } from "../../protocol/job.ts";
-import type { JobSpec } from "../../protocol/job-spec.ts";
-import { brokenDependency, cancel, createJob } from "../../scheduling/lifecycle/transitions.ts";
+import { countDependencies, type JobSpec } from "../../protocol/job-spec.ts";
+import { dependenciesOf } from "../../scheduling/lifecycle/dependencies.ts";
+import { cancel, createJob } from "../../scheduling/lifecycle/transitions.ts";
 import { rowsOf, type Work } from "../../scheduling/limits/allowance.ts";
 import { grantTimeLimit } from "../../scheduling/limits/time-limit.ts";
 import { type Job, NO_JOB_SET } from "../../scheduling/model/job.ts";
@@ -21,11 +22,13 @@ import { fixInputs } from "../jobs/inputs.ts";
 import { isRepeatOf } from "../jobs/repeat.ts";
 import { specOfRerun } from "../jobs/rerun.ts";
 import { fixResumed } from "../jobs/resume.ts";
+import { fixSetDependencies, keepCohorts } from "../jobs/set-references.ts";
 import type { Parts } from "../state/cluster.ts";
 import { Effort } from "../state/effort.ts";
 import { requireAllowance, requireStorageShare } from "../state/spending.ts";
-import type { ParentState } from "../storage/dependencies.ts";
 import { JobViewer } from "../views/jobs.ts";
+import { describeMissing } from "../views/missing.ts";
+import { Standings } from "../views/standings.ts";
 
 /** Keys of large jobs make a small batch costly, since each earlier job is read and compared. */
 const CHUNKS_FOR_REPEATS = 10;
@@ -33,9 +36,13 @@ const NO_WORK: Work = { jobs: 0, dependencies: 0 };
 
 /** What one request has read so far. */
 class Reads {
-  readonly parents = new Map<number, ParentState>();
+  readonly parents: Standings;
   readonly secrets = new Set<string>();
   readonly repeats = new Effort(CHUNKS_FOR_REPEATS);
+
+  constructor(cluster: Parts<"stores" | "scheduling">) {
+    this.parents = new Standings(cluster);
+  }
 }
 
 export function submitJob(
@@ -43,7 +50,7 @@ export function submitJob(
   actor: Actor,
   { body }: InputOf<"submitJob">,
 ): { job: JobView; isNew: boolean } {
-  const reads = new Reads();
+  const reads = new Reads(cluster);
   requireRoomFor(cluster, actor, [body], NO_WORK, reads);
   const { job, isNew } = admit(cluster, actor, body, reads);
   // Before the job is shown, so that the answer says why it still waits.
@@ -70,7 +77,7 @@ export function submitJobs(
   actor: Actor,
   { specs, later }: { specs: Outcome<JobSpec>[]; later?: Work },
 ): AnswerOf<"submitJobs"> {
-  const reads = new Reads();
+  const reads = new Reads(cluster);
   const parsed = specs.flatMap((spec) => ("value" in spec ? spec.value : []));
   requireRoomFor(cluster, actor, parsed, later ?? NO_WORK, reads);
   const results: AnswerOf<"submitJobs">["results"] = [];
@@ -90,16 +97,19 @@ function requireRoomFor(
   reads: Reads,
 ): void {
   const isNew = ({ key }: JobSpec) => key === undefined || !cluster.stores.jobs.hasKey(actor.name, key);
-  const workOf = (counted: JobSpec[], dependenciesOf: (spec: JobSpec) => number): Work => ({
+  const workOf = (counted: JobSpec[], countOf: (spec: JobSpec) => number): Work => ({
     jobs: counted.length + later.jobs,
-    dependencies: counted.reduce((sum, spec) => sum + dependenciesOf(spec), later.dependencies),
+    dependencies: counted.reduce((sum, spec) => sum + countOf(spec), later.dependencies),
   });
-  const atMost = workOf(specs, ({ after }) => after?.length ?? 0);
+  const atMost = workOf(specs, countDependencies);
   requireAllowance(cluster, actor, atMost, () => {
     const fresh = specs.filter(isNew);
     // A batch that begins with nothing but repeats is being sent again. Its later parts answer for themselves.
     if (fresh.length === 0) return NO_WORK;
-    return workOf(fresh, (spec) => findParents(cluster, spec, reads.parents).unfinishedIds.length);
+    return workOf(fresh, (spec) => {
+      const unmetIds = findParents(reads.parents, { spec }, cluster.step.nowMs).unmetKeys.length;
+      return unmetIds + countDependencies({ ...spec, after: [], afterAny: [] });
+    });
   });
   requireStorageShare(cluster, actor.name, specs, isNew);
 }
@@ -120,12 +130,17 @@ function admit(
 
   const queue = spec.queue ?? actor.name;
   const timeLimitSeconds = unwrap(grantTimeLimit(queue, requireAccess(cluster, actor, queue), spec.timeLimitSeconds));
-  const { missingId, broken, unfinishedIds } = findParents(cluster, spec, reads.parents);
-  if (missingId !== undefined) throw new ApiError("invalid_request", `after: ${describeMissing(cluster, missingId)}`);
-
   requireCode(cluster, actor.name, spec);
   requireSecrets(cluster, actor.name, spec, reads.secrets);
-  const inputs = fixInputs(cluster, actor, spec);
+  const setDependencies = fixSetDependencies(cluster, actor, spec);
+  const dependent = { spec, setDependencies, inputs: fixInputs(cluster, actor, spec) };
+  const { missing, broken, unmetKeys, inputs } = findParents(reads.parents, dependent, step.nowMs);
+  for (const { condition, id } of missing)
+    throw new ApiError(
+      "invalid_request",
+      `${condition === "end" ? "afterAny" : "after"}: ${describeMissing(cluster, id)}`,
+    );
+  if (broken?.dependency.condition === "outputs") throw new ApiError("conflict", broken.reason.message);
   const resumed = spec.resume === undefined ? undefined : fixResumed(requireOwnJob(cluster, actor, spec.resume), spec);
 
   const id = stores.ids.next(step.nowMs);
@@ -139,21 +154,23 @@ function admit(
     spec,
     ...(inputs && { inputs }),
     ...(resumed && { resumed }),
+    ...(setDependencies.length > 0 && { setDependencies }),
     timeLimitSeconds,
-    unmetDependencies: unfinishedIds.length,
+    unmetDependencies: unmetKeys.length,
   };
   const job = createJob(submission, step.nowMs);
   requireRoomForShape(cluster, job);
   requireRoomForPool(cluster, job);
 
   if (spec.jobSet !== undefined && !set) stores.jobSets.create(id, queue, spec.jobSet, step.nowMs);
+  keepCohorts(cluster, dependenciesOf({ ...dependent, spec: {} }));
   jobWriter.add(step, job);
-  stores.meter.charge(actor.name, rowsOf({ jobs: 1, dependencies: unfinishedIds.length }), step.nowMs);
+  stores.meter.charge(actor.name, rowsOf({ jobs: 1, dependencies: unmetKeys.length }), step.nowMs);
   if (broken)
     return {
-      job: jobWriter.save(step, job, cancel(job, brokenDependency(broken), step.nowMs)),
+      job: jobWriter.save(step, job, cancel(job, broken.reason, step.nowMs)),
       isNew: true,
     };
-  stores.dependencies.add(unfinishedIds, id);
+  stores.dependencies.add(unmetKeys, id);
   return { job, isNew: true };
 }

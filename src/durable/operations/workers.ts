@@ -7,6 +7,7 @@ import { applyLoss } from "../../scheduling/lifecycle/transitions.ts";
 import { stateOf, type Worker, type WorkerRecord } from "../../scheduling/model/worker.ts";
 import type { Actor } from "../access/actor.ts";
 import { tags } from "../host.ts";
+import { reviewAwaitedOutputs } from "../jobs/dependencies.ts";
 import type { Parts } from "../state/cluster.ts";
 import { timeOrNull } from "../views/jobs.ts";
 import { changeRanksOn, disconnect } from "../workers/connections.ts";
@@ -47,7 +48,7 @@ export function resumeWorker(cluster: Parts<"scheduling" | "workerWriter">, _: A
 }
 
 export function loseWorker(
-  cluster: Parts<"scheduling" | "deadlines" | "jobWriter" | "workerWriter" | "step">,
+  cluster: Parts<"stores" | "chores" | "scheduling" | "deadlines" | "jobWriter" | "workerWriter" | "step">,
   actor: Actor,
   input: OfWorker,
 ): WorkerView {
@@ -55,11 +56,12 @@ export function loseWorker(
   const message = `${actor.name} declared ${worker.record.name} lost`;
   disconnect(cluster, worker, CLOSE.retry, "declared lost");
   changeRanksOn(cluster, worker, (job, rank) => applyLoss(job, rank, message, cluster.step.nowMs));
+  reviewAwaitedOutputs(cluster);
   return change(cluster, worker, { lostAtMs: cluster.step.nowMs });
 }
 
 export function removeWorker(
-  cluster: Parts<"scheduling" | "workerWriter" | "step">,
+  cluster: Parts<"stores" | "chores" | "scheduling" | "workerWriter" | "step">,
   _: Actor,
   input: OfWorker,
 ): AnswerOf<"removeWorker"> {
@@ -70,6 +72,7 @@ export function removeWorker(
   if (jobs > 0)
     throw new ApiError("conflict", `${name} still has ${plural(jobs, "job")}; drain it and wait, or declare it lost`);
   workerWriter.remove(worker);
+  reviewAwaitedOutputs(cluster);
   step.outbox.close(tags.worker(id), CLOSE.revoked, "this worker has been removed from the cluster");
   return {};
 }

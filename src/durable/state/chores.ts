@@ -2,6 +2,7 @@
 
 import type { Reason } from "../../protocol/fields.ts";
 import type { EndedState } from "../../protocol/job.ts";
+import type { DependencyKey } from "../../scheduling/lifecycle/dependencies.ts";
 import type { Job } from "../../scheduling/model/job.ts";
 import type { Sql } from "../host.ts";
 import { RecordTable } from "../storage/records.ts";
@@ -17,14 +18,16 @@ export interface JobRange {
   sparedIds?: number[];
 }
 
-export type Task = (
-  | { kind: "tellDependents"; parent: { id: number; state: EndedState } }
-  | ({ kind: "cancel"; reason: Reason } & JobRange)
-  | ({ kind: "retry"; states: EndedState[] } & JobRange)
-) & {
-  /** Whose turns it uses. The chores that 0.1.0 stored have none, and share their turns. */
-  person?: string;
-};
+export type Task =
+  /** `state` is a job's, in case it is archived first. The chores that 0.1.0 stored have no `key`, which is then the id. */
+  (
+    | { kind: "tellDependents"; parent: { id: number; state?: EndedState }; key?: DependencyKey }
+    | ({ kind: "cancel"; reason: Reason } & JobRange)
+    | ({ kind: "retry"; states: EndedState[] } & JobRange)
+  ) & {
+    /** Whose turns it uses. The chores that 0.1.0 stored have none, and share their turns. */
+    person?: string;
+  };
 
 export type Chore = Task & { id: number };
 export type Walk = Extract<Chore, JobRange>;

@@ -7,6 +7,7 @@ import {
   allocationOf,
   isOpen,
   isReady,
+  isUploading,
   type Job,
   NO_JOB_SET,
   type Placement,
@@ -19,6 +20,7 @@ import { withTimingsOf } from "../storage/timings.ts";
 import { usageIntervalOf } from "../storage/usage.ts";
 import type { Chores } from "./chores.ts";
 import type { Deadlines } from "./deadlines.ts";
+import { announceEnd } from "./dependents.ts";
 import type { Notices } from "./notices.ts";
 import type { Offers } from "./offers.ts";
 import type { SchedulingCache } from "./scheduling-cache.ts";
@@ -64,6 +66,7 @@ export class JobWriter {
     const grownBytes = (job.attemptBytes ?? 0) - (before.attemptBytes ?? 0);
     this.#parts.stores.queues.addAttemptBytes(job, grownBytes);
     if (job.state !== before.state) this.#recordStateChange(step, before, job);
+    else if (isUploading(before) && storedRanksOf(job) > storedRanksOf(before)) this.#recordUpload(job);
     return next;
   }
 
@@ -136,7 +139,7 @@ export class JobWriter {
   }
 
   #recordStateChange(step: Step, before: Job | null, job: Job): void {
-    const { stores, scheduling, chores, notices } = this.#parts;
+    const { stores, scheduling, notices } = this.#parts;
     stores.queues.recordChange(before, job);
     stores.trees.recordChange(before, job);
     if (before) step.changedJobs.set(job.id, job);
@@ -147,13 +150,15 @@ export class JobWriter {
       const reason = job.reason ?? (isRevived ? null : (job.attempt?.verdict?.reason ?? null));
       stores.jobSets.recordChange(before, job, reason, step.nowMs);
     }
-    if (!before || !hasEnded(job.state) || !stores.dependencies.hasChildren(job.id)) return;
-    const [child] = stores.dependencies.firstChildrenOf(job.id, 1);
-    if (child)
-      chores.add({
-        kind: "tellDependents",
-        person: child.owner ?? job.owner,
-        parent: { id: job.id, state: job.state },
-      });
+    if (before) announceEnd(this.#parts, job);
   }
+
+  #recordUpload(job: Job): void {
+    if (job.jobSetId !== NO_JOB_SET) this.#parts.stores.jobSets.recordUpload(job);
+    announceEnd(this.#parts, job);
+  }
+}
+
+function storedRanksOf({ attempt }: Job): number {
+  return attempt?.placements.filter(({ outputs }) => outputs !== "worker").length ?? 0;
 }

@@ -1,4 +1,5 @@
 import type { EndedState } from "../../protocol/job.ts";
+import type { DependencyKey } from "../../scheduling/lifecycle/dependencies.ts";
 import type { Sql } from "../host.ts";
 import { Cell } from "./records.ts";
 
@@ -6,7 +7,10 @@ export type ParentState = EndedState | "unfinished";
 
 const LISTED = "(SELECT value FROM json_each(?))";
 
-/** Which jobs wait for which. A row is deleted once the parent's end has been applied to the child. */
+/**
+ * Which jobs wait for what. `parent_id` holds a dependency's key, which SQLite keeps as text where it is no number.
+ * A row is deleted once the child has been told that the dependency is met or broken.
+ */
 export class DependencyStore {
   readonly #sql: Sql;
   readonly #savedCount: Cell<number>;
@@ -30,41 +34,46 @@ export class DependencyStore {
   }
 
   /** The child must not be waiting for any of these yet. */
-  add(parentIds: number[], childId: number): void {
-    if (parentIds.length === 0) return;
-    this.#sql.run("INSERT INTO dependencies SELECT value, ? FROM json_each(?)", childId, JSON.stringify(parentIds));
-    this.#count += parentIds.length;
+  add(keys: DependencyKey[], childId: number): void {
+    if (keys.length === 0) return;
+    this.#sql.run("INSERT INTO dependencies SELECT value, ? FROM json_each(?)", childId, JSON.stringify(keys));
+    this.#count += keys.length;
   }
 
   /** For a retried child, which may still have rows for any of its parents. */
-  replace(parentIds: number[], unfinishedIds: number[], childId: number): void {
-    if (parentIds.length === 0) return;
+  replace(keys: DependencyKey[], unmetKeys: DependencyKey[], childId: number): void {
+    if (keys.length === 0) return;
     const rows = `FROM dependencies WHERE child_id = ? AND parent_id IN ${LISTED}`;
-    const found = this.#sql.all<{ id: number }>(`SELECT parent_id AS id ${rows}`, childId, JSON.stringify(parentIds));
+    const found = this.#sql.all<{ id: DependencyKey }>(`SELECT parent_id AS id ${rows}`, childId, JSON.stringify(keys));
     const stored = new Set(found.map(({ id }) => id));
-    const unfinished = new Set(unfinishedIds);
-    const stale = [...stored.difference(unfinished)];
+    const unmet = new Set(unmetKeys);
+    const stale = [...stored.difference(unmet)];
     this.#sql.run(`DELETE ${rows}`, childId, JSON.stringify(stale));
     this.#subtract(stale.length);
-    this.add([...unfinished.difference(stored)], childId);
+    this.add([...unmet.difference(stored)], childId);
   }
 
-  hasChildren(parentId: number): boolean {
-    return this.#sql.all("SELECT 1 FROM dependencies WHERE parent_id = ? LIMIT 1", parentId).length > 0;
+  hasChildren(key: DependencyKey): boolean {
+    return this.#sql.all("SELECT 1 FROM dependencies WHERE parent_id = ? LIMIT 1", key).length > 0;
+  }
+
+  keysStartingWith(prefix: string): string[] {
+    const query = "SELECT DISTINCT parent_id AS key FROM dependencies WHERE parent_id BETWEEN ? AND ?";
+    return this.#sql.all<{ key: string }>(query, prefix, `${prefix}~`).map(({ key }) => key);
   }
 
   /** In order of id. A child keeps its rows when it is cancelled or archived, and is then not waiting. */
-  firstChildrenOf(parentId: number, limit: number): { id: number; owner: string | null; isWaiting: 0 | 1 }[] {
+  firstChildrenOf(key: DependencyKey, limit: number): { id: number; owner: string | null; isWaiting: 0 | 1 }[] {
     return this.#sql.all(
       `SELECT child_id AS id, owner, phase IS 'queued' AS isWaiting FROM dependencies LEFT JOIN jobs ON jobs.id = child_id
        WHERE parent_id = ? ORDER BY child_id LIMIT ?+0`,
-      ...[parentId, limit],
+      ...[key, limit],
     );
   }
 
   /** `children` is the start of what `firstChildrenOf` returned. */
-  removeFirst(parentId: number, children: { id: number }[]): void {
-    this.#sql.run("DELETE FROM dependencies WHERE parent_id = ? AND child_id <= ?", parentId, children.at(-1)?.id ?? 0);
+  removeFirst(key: DependencyKey, children: { id: number }[]): void {
+    this.#sql.run("DELETE FROM dependencies WHERE parent_id = ? AND child_id <= ?", key, children.at(-1)?.id ?? 0);
     this.#subtract(children.length);
   }
 

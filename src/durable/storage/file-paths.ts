@@ -5,8 +5,12 @@ export function jobPathOf(kind: "logs" | "outputs", jobId: number): string {
   return `${kind}/${jobId}/`;
 }
 
-export function rankPathOf(kind: "logs" | "outputs", { jobId, attempt, nonce }: AttemptRef, rank: number): string {
-  return `${jobPathOf(kind, jobId)}${attempt}-${nonce}/${rank}`;
+export function attemptPathOf(kind: "logs" | "outputs", { jobId, attempt, nonce }: AttemptRef): string {
+  return `${jobPathOf(kind, jobId)}${attempt}-${nonce}/`;
+}
+
+export function rankPathOf(kind: "logs" | "outputs", ref: AttemptRef, rank: number): string {
+  return `${attemptPathOf(kind, ref)}${rank}`;
 }
 
 /** Stored per owner, since anybody can see a job's hash and must not be able to fetch the code with it. */

@@ -5,8 +5,9 @@ import { type Counts, emptyCounts, type JobSetEvent, type JobSetView } from "../
 import type { Tallies } from "../../scheduling/lifecycle/hold-back.ts";
 import type { Job } from "../../scheduling/model/job.ts";
 import type { Sql, SqlValue } from "../host.ts";
+import { type CohortBook, countInCohorts } from "./cohorts.ts";
 
-export interface JobSet {
+export interface JobSet extends CohortBook {
   /** The id of its first job. */
   id: number;
   queue: string;
@@ -26,7 +27,7 @@ export type JobSetSummary = Omit<JobSet, "recentEvents">;
 type JobSetFilter = { name?: string; queue?: string };
 type StoredEvent = [jobId: number, attempt: number, state: JobState, atMs: number, reason: Reason | null];
 
-const SUMMARY = "json_remove(record, '$.recentEvents')";
+const SUMMARY = "json_remove(record, '$.recentEvents', '$.cohorts', '$.uploadingIds')";
 const RECENT_EVENTS_MAX = 50;
 const EVENTS_PER_ROW_MAX = 250;
 
@@ -91,10 +92,16 @@ export class JobSetStore {
     if (!set) return;
     if (before) set.counts[before.state]--;
     set.counts[job.state]++;
+    countInCohorts(set, before, job);
     set.lastJobId = Math.max(set.lastJobId, job.id);
     if (!set.owners.includes(job.owner)) set.owners.push(job.owner);
     set.recentEvents.push([job.id, job.attempt?.number ?? 0, job.state, nowMs, reason]);
     set.lastSeq++;
+  }
+
+  recordUpload(job: Job): void {
+    const set = this.edit(job.jobSetId);
+    if (set) countInCohorts(set, job, job);
   }
 
   noteRefusedRetry({ id: jobId, jobSetId }: Job, message: string): void {

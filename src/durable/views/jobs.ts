@@ -1,16 +1,17 @@
 // Jobs as the API shows them.
 
 import { formatList, isoTime } from "../../protocol/format.ts";
-import { type AttemptView, type FileState, hasEnded, type JobView } from "../../protocol/job.ts";
+import { type AttemptView, hasEnded, type JobView } from "../../protocol/job.ts";
 import { gpusOf } from "../../protocol/job-spec.ts";
 import { PAGE_ITEMS_MAX } from "../../protocol/limits.ts";
 import { Explainer } from "../../scheduling/explain/explain.ts";
 import { exitCodeOf } from "../../scheduling/lifecycle/transitions.ts";
-import { lastExpiredAttempt } from "../../scheduling/limits/retention.ts";
 import { type Group, groupKeyOf } from "../../scheduling/model/backlog.ts";
-import { type Attempt, isOpen, isReady, type Job, type Placement } from "../../scheduling/model/job.ts";
+import { type Attempt, isOpen, isReady, type Job } from "../../scheduling/model/job.ts";
 import { poolOf } from "../../scheduling/model/shape.ts";
 import type { Parts } from "../state/cluster.ts";
+import { fileStateOfAttempt } from "./file-states.ts";
+import { Standings } from "./standings.ts";
 
 export type ViewParts = Parts<"stores" | "scheduling" | "step">;
 
@@ -27,7 +28,11 @@ export class JobViewer {
   constructor(cluster: ViewParts, seesEnvOf: (job: Job) => boolean) {
     this.#cluster = cluster;
     this.#seesEnvOf = seesEnvOf;
-    this.#explainer = new Explainer(cluster.scheduling, cluster.step.nowMs);
+    const standings = new Standings(cluster);
+    this.#explainer = new Explainer(cluster.scheduling, cluster.step.nowMs, (dependency) => {
+      const [ruling] = standings.ruleOn([dependency]);
+      return ruling?.state === "waiting" ? ruling.text : undefined;
+    });
   }
 
   /** Explaining why a group waits weighs every worker, so a page of many groups must end early on a large fleet. */
@@ -101,12 +106,6 @@ export class JobViewer {
 
 export function viewAttempt(cluster: Parts<"stores" | "scheduling">, job: Job, attempt: Attempt | null): AttemptView {
   const placements = attempt?.placements ?? [];
-  const stateOf = (file: "log" | "outputs") => {
-    const states = placements.map((placement, rank) =>
-      attempt && hasFileExpired(cluster, job, attempt, rank, file) ? "expired" : fileStateOf(cluster, placement, file),
-    );
-    return (["expired", "pending", "partial"] as const).find((state) => states.includes(state)) ?? "complete";
-  };
   const measured = placements.flatMap(({ usage }) => usage ?? []).sort((a, b) => b.peakVramMiB - a.peakVramMiB);
   return {
     attempt: attempt?.number ?? 0,
@@ -121,8 +120,8 @@ export function viewAttempt(cluster: Parts<"stores" | "scheduling">, job: Job, a
       exitCode: placement.exitCode,
     })),
     usage: measured[0] ? { ...measured[0], warnings: measured.flatMap(({ warnings }) => warnings).slice(0, 4) } : {},
-    logState: stateOf("log"),
-    outputsState: stateOf("outputs"),
+    logState: fileStateOfAttempt(cluster, job, attempt, "log"),
+    outputsState: fileStateOfAttempt(cluster, job, attempt, "outputs"),
     startedAt: timeOrNull(attempt?.startedAtMs ?? null),
     finishedAt: timeOrNull(attempt?.finishedAtMs ?? null),
   };
@@ -133,27 +132,6 @@ export function viewEarlierAttempts(cluster: Parts<"stores" | "scheduling">, job
   if (!attempt || attempt.number === 1) return [];
   const earlier = cluster.stores.attempts.before(id, attempt.number, PAGE_ITEMS_MAX - 1);
   return earlier.map((each) => viewAttempt(cluster, job, each));
-}
-
-/** A short log is stored in its job's row, so it expires only with the job. */
-export function hasFileExpired(
-  { stores }: Parts<"stores">,
-  job: Job,
-  attempt: Attempt,
-  rank: number,
-  file: "log" | "outputs",
-): boolean {
-  const isStored = typeof attempt.placements[rank]?.[file] === "string";
-  return isStored && attempt.number <= lastExpiredAttempt(job, file, stores.expired.value[file]);
-}
-
-/** A file on a lost worker counts as partial. It can still become complete if the worker comes back. */
-function fileStateOf({ scheduling }: Parts<"scheduling">, placement: Placement, file: "log" | "outputs"): FileState {
-  if (placement[file] !== "worker") return placement[file] === "partial" ? "partial" : "complete";
-  if (placement.finishedAtMs === null) return "pending";
-  const record = scheduling.fleet.workers.get(placement.workerId)?.record;
-  const isWrittenOff = !record || placement.isGivenUp || (record.lostAtMs ?? 0) >= placement.finishedAtMs;
-  return isWrittenOff ? "partial" : "pending";
 }
 
 export function timeOrNull(timeMs: number | null): string | null {

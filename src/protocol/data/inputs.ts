@@ -1,6 +1,6 @@
 // A job's inputs: what is put at paths in its folder before it starts. A source is written KIND:WHICH.
 import * as z from "zod";
-import { boundedRecord, pathText } from "../fields.ts";
+import { boundedRecord, jobId, jobSetReference, pathText } from "../fields.ts";
 import { parseDatasetRef } from "./dataset.ts";
 import { type TreeName, treeName } from "./tree.ts";
 
@@ -9,6 +9,8 @@ const INPUTS_MAX = 16;
 /** Each kind also has a row in src/durable/jobs/inputs.ts and in agent/inputs/provide.ts. */
 const SOURCES = {
   data: { usage: "data:NAME[@VERSION]", parse: parseDatasetRef },
+  job: { usage: "job:ID", parse: (id: string) => (/^[1-9]\d{0,14}$/.test(id) ? { jobId: Number(id) } : undefined) },
+  set: { usage: "set:NAME", parse: (set: string) => (jobSetReference.safeParse(set).success ? { set } : undefined) },
 };
 
 export type InputKind = keyof typeof SOURCES;
@@ -63,6 +65,16 @@ export const fixedInput = z.discriminatedUnion("kind", [
     tree: treeName,
     isShared: z.boolean(),
   }),
+  z.object({ kind: z.literal("job"), path: z.string(), source: z.string(), jobId }),
+  z.object({
+    kind: z.literal("set"),
+    path: z.string(),
+    source: z.string(),
+    jobSetId: jobId,
+    lastJobId: jobId,
+    /** The members that it holds. Set when the wait for them ends. */
+    successes: z.object({ count: z.int(), endedByMs: z.number() }).optional(),
+  }),
 ]);
 export type FixedInput<Kind extends InputKind = InputKind> = Extract<z.infer<typeof fixedInput>, { kind: Kind }>;
 
@@ -71,7 +83,16 @@ export function treesOf(fixed: readonly FixedInput[] = []): TreeName[] {
   return fixed.flatMap((input) => ("tree" in input ? input.tree : []));
 }
 
-/** What a worker that has the input reports. One that has another version has the first key, and less to fetch. */
-export function cacheKeysOf({ name, tree }: Pick<FixedInput<"data">, "name" | "tree">): string[] {
-  return [`data:${name}`, `tree:${tree.sha256.slice(0, 24)}`];
+/** Equal for inputs with equal files. A success is final, so the count of a cohort's successes says which they are. */
+export function contentIdOf(input: FixedInput): string {
+  if (input.kind === "data") return input.tree.sha256;
+  if (input.kind === "job") return `job:${input.jobId}`;
+  return `set:${input.jobSetId}:${input.lastJobId}:${input.successes?.count}`;
+}
+
+/** What a worker that has the input reports. With another version of a dataset it has the first key, and less to fetch. */
+export function cacheKeysOf(input: FixedInput): string[] {
+  return input.kind === "data"
+    ? [`data:${input.name}`, `tree:${input.tree.sha256.slice(0, 24)}`]
+    : [contentIdOf(input)];
 }

@@ -1,8 +1,9 @@
 import * as z from "zod";
 import { name, sha256 } from "../fields.ts";
 import { attemptRef, randomId } from "../frames.ts";
+import { outputsView } from "../outputs.ts";
 import { gpuView, workerView } from "../worker.ts";
-import { type Endpoint, nothing, onWorker, READERS, wholeNumber } from "./common.ts";
+import { type Endpoint, limit, nothing, onWorker, READERS, wholeNumber } from "./common.ts";
 
 export const workerEndpoints = {
   listWorkers: {
@@ -62,6 +63,21 @@ export const workerEndpoints = {
       resume: z.stringbool().default(false),
     }),
     statuses: [101],
+  },
+  listInput: {
+    route: "GET /v1/agent/inputs",
+    summary: "One page of the jobs whose outputs are an attempt's input, each with its files and a ticket for them",
+    roles: ["worker"],
+    query: z.object({
+      ...{ jobId: wholeNumber, attempt: wholeNumber, nonce: randomId },
+      input: wholeNumber.describe("Its place among the order's inputs"),
+      after: wholeNumber.default(0),
+      limit,
+    }),
+    answer: z.object({
+      jobs: z.array(z.object({ id: z.int(), files: outputsView.shape.files, ticket: z.string().nullable() })),
+      nextAfter: z.int().nullable(),
+    }),
   },
   revealSecrets: {
     route: "POST /v1/agent/secrets",

@@ -12,7 +12,7 @@ export const TICKET_SECONDS = 3600;
 export const grant = z.object({
   cluster: z.string(),
   /** What the grant may be used for. */
-  use: z.enum(["token", "worker", "code", "log", "outputs", "tree", "relay", "signIn", "session", "browse"]),
+  use: z.enum(["token", "worker", "code", "log", "outputs", "input", "tree", "relay", "signIn", "session", "browse"]),
   /** The id of a token, worker or channel, or the path of a file. */
   sub: z.string(),
   /** In seconds since 1970. */

@@ -14,6 +14,8 @@ import { LogFile } from "./log-files.ts";
 import { outputUploadRoutes } from "./output-uploads.ts";
 import { treeRoutes } from "./trees.ts";
 
+const inputFileQuery = z.object({ rank: wholeNumber, index: wholeNumber, offset: wholeNumber });
+
 export const ticketRoutes = new Hono<AppEnv>()
   .put(TICKET_PATHS.logSegment, async (c) => {
     const file = await logFileOf(c);
@@ -29,6 +31,11 @@ export const ticketRoutes = new Hono<AppEnv>()
     return c.json({});
   })
   .get(TICKET_PATHS.code, async (c) => serveObject(c, await redeemTicket(c, "code")))
+  .get(TICKET_PATHS.inputFile, async (c) => {
+    const folder = await redeemTicket(c, "input");
+    const { rank, index, offset } = validate(inputFileQuery, c.req.query());
+    return serveObject(c, `${folder}${rank}/${index}`, offset);
+  })
   .route("/", outputUploadRoutes)
   .route("/", treeRoutes)
   .get(TICKET_PATHS.relay, async (c) => {

@@ -3,8 +3,9 @@
 import type { Reason } from "../../protocol/fields.ts";
 import { formatDuration, formatList, formatMemory, formatNumber, isoTime, plural } from "../../protocol/format.ts";
 import { SHAPES_PER_QUEUE_MAX } from "../../protocol/limits.ts";
+import { describeWait } from "../lifecycle/dependencies.ts";
 import type { Group } from "../model/backlog.ts";
-import { isReady, type Job } from "../model/job.ts";
+import { type Dependency, isReady, type Job } from "../model/job.ts";
 import { whyCannotSend } from "../model/worker.ts";
 import { eligibleWorkers, findAbsentHolder } from "../placement/eligibility.ts";
 import { findRefusal } from "../placement/fit.ts";
@@ -19,10 +20,13 @@ import { explainRefusals } from "./explain-fit.ts";
 export class Explainer {
   readonly #state: SchedulingState;
   readonly #nowMs: number;
+  readonly #waitOf: (dependency: Dependency) => string | undefined;
   readonly #reasons = new Map<Group, Reason>();
   #reservations: CurrentReservations | undefined;
 
-  constructor(state: SchedulingState, nowMs: number) {
+  /** `waitOf` says what a dependency still waits for, if anything. */
+  constructor(state: SchedulingState, nowMs: number, waitOf: (dependency: Dependency) => string | undefined) {
+    this.#waitOf = waitOf;
     this.#state = state;
     this.#nowMs = nowMs;
   }
@@ -51,11 +55,7 @@ export class Explainer {
       return { code: "queue_limit", message: `${full}; it joins them when some have started or been cancelled` };
     }
     if (job.isHeld) return { code: "held", message: "held until it is released" };
-    if (job.unmetDependencies > 0) {
-      const after = [...new Set(job.spec.after)];
-      const whom = after.length === 1 ? "job" : `${job.unmetDependencies} of jobs`;
-      return { code: "dependency", message: `waits for ${whom} ${formatList(after.map(String), 5)} to succeed` };
-    }
+    if (job.unmetDependencies > 0) return describeWait(job, this.#waitOf);
     const wait = formatDuration(Math.max(0, (job.notBeforeMs ?? 0) - this.#nowMs) / 1000);
     const failure = `attempt ${job.attempt?.number}: ${job.attempt?.verdict?.reason.message}`;
     const next = job.spec.type === "service" ? "restarts" : `retry ${job.retriesUsed} of ${job.spec.retries}`;

@@ -15,7 +15,7 @@ export function abridge(job: Job): Job {
   if (JSON.stringify(job.spec).length * UTF8_BYTES_PER_UNIT_MAX <= WHOLE_SPEC_BYTES_MAX) return job;
   const wholeSpecBytes = jsonBytesOf(job.spec);
   if (wholeSpecBytes <= WHOLE_SPEC_BYTES_MAX) return job;
-  const { env, labels, after, secrets, key, outputs, inputs, ...kept } = job.spec;
+  const { env, labels, after, afterSets, afterAny, afterAnySets, secrets, key, outputs, inputs, ...kept } = job.spec;
   const command = [testedProgramOf(job.spec) ?? UNTESTED_PROGRAM];
   const firstInput = inputs && Object.fromEntries(Object.entries(inputs).slice(0, 1));
   return { ...job, wholeSpecBytes, spec: { ...kept, command, outputs: outputs?.slice(0, 1), inputs: firstInput } };

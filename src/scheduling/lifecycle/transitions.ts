@@ -3,7 +3,7 @@
 
 import type { Reason } from "../../protocol/fields.ts";
 import { type AttemptRef, type Exit, PREPARATION_OVERRAN } from "../../protocol/frames.ts";
-import { type GpuUsage, hasEnded, isLive, type JobState } from "../../protocol/job.ts";
+import { type GpuUsage, hasEnded, isLive } from "../../protocol/job.ts";
 import { mayUseSharedDir, nextSourcesOf, ownSourcesOf } from "../model/checkpoints.ts";
 import { type Attempt, isAttemptOf, isOpen, type Job, type Placement, type Verdict } from "../model/job.ts";
 import type { Assignment } from "../model/worker.ts";
@@ -21,7 +21,16 @@ const HEALTHY_RUN_MS = 600_000;
 
 export type Submission = Pick<
   Job,
-  "id" | "owner" | "queue" | "jobSetId" | "spec" | "inputs" | "resumed" | "timeLimitSeconds" | "unmetDependencies"
+  | "id"
+  | "owner"
+  | "queue"
+  | "jobSetId"
+  | "spec"
+  | "inputs"
+  | "resumed"
+  | "setDependencies"
+  | "timeLimitSeconds"
+  | "unmetDependencies"
 >;
 
 export function createJob(submission: Submission, nowMs: number): Job {
@@ -176,17 +185,6 @@ export function preempt(job: Job, preemptedBy: number, nowMs: number): Job {
 export function revive(job: Job, unmetDependencies: number): Job {
   const fresh = { isCancelled: false, isHeld: false, retriesUsed: 0, reason: null, finishedAtMs: null };
   return { ...job, ...fresh, state: "queued", unmetDependencies };
-}
-
-export function applyDependencyEnd(job: Job, parent: { id: number; state: JobState }, nowMs: number): Job {
-  if (job.state !== "queued" || job.unmetDependencies === 0) return job;
-  if (parent.state === "succeeded") return { ...job, unmetDependencies: job.unmetDependencies - 1 };
-  return cancel(job, brokenDependency(parent), nowMs);
-}
-
-export function brokenDependency(parent: { id: number; state: JobState }): Reason {
-  const fate = parent.state === "cancelled" ? "was cancelled" : "failed";
-  return { code: "dependency", message: `job ${parent.id}, which had to succeed first, ${fate}` };
 }
 
 export function exitCodeOf({ placements, verdict, finishedAtMs }: Attempt): number | null {

@@ -9,6 +9,17 @@ import type { Allocation, Assignment } from "./worker.ts";
 
 export const NO_JOB_SET = 0;
 
+/** What a job can wait for of a parent. Each has its rule in lifecycle/dependencies.ts. */
+export const CONDITIONS = ["success", "end", "outputs"] as const;
+export type Condition = (typeof CONDITIONS)[number];
+
+/** The parent is the job with this id or, with `lastJobId`, the jobs up to that one of the set with this id. */
+export interface Dependency {
+  readonly condition: Condition;
+  readonly id: number;
+  readonly lastJobId?: number;
+}
+
 /** A job as the scheduler keeps it. It is never changed in place: a transition returns the next one. */
 export interface Job {
   readonly id: number;
@@ -23,6 +34,8 @@ export interface Job {
   readonly inputs?: readonly FixedInput[];
   /** Of the job that the spec's `resume` names, as of the submit. */
   readonly resumed?: { readonly owner: string; readonly sources: Sources };
+  /** The spec's `afterSets` and `afterAnySets`, as they were fixed at the submit. */
+  readonly setDependencies?: readonly Dependency[];
   readonly priority: number;
   readonly timeLimitSeconds: number | null;
   readonly state: JobState;
@@ -101,6 +114,11 @@ export function isOpen(placement: Placement): boolean {
   return !hasEnded(placement.state);
 }
 
+/** Whether it has succeeded, and a worker has yet to store its outputs. */
+export function isUploading({ state, attempt }: Job): boolean {
+  return state === "succeeded" && (attempt?.placements.some(({ outputs }) => outputs === "worker") ?? false);
+}
+
 /** Whether only room stands between the job and its start. */
 export function isReady(job: Job): boolean {
   return job.state === "queued" && !job.isHeld && job.unmetDependencies === 0 && job.notBeforeMs === null;
@@ -135,7 +153,7 @@ export function programOf({ command }: JobSpec): string {
 
 /** Keys of what the job would find ready on a worker that reports them as cached. */
 export function wantedKeysOf({ inputs = [] }: Job): string[] {
-  return inputs.flatMap((input) => (input.kind === "data" ? cacheKeysOf(input) : []));
+  return inputs.flatMap(cacheKeysOf);
 }
 
 /** What the job holds now. Each rank frees its own assignment when it ends. */
