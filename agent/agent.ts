@@ -83,6 +83,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const disk = new DiskGauge(state.path, options.minFreeDiskMiB);
   const cache = new Cache(state.code, () => disk.complaint() !== null);
   const builds = new Builds(state, () => disk.complaint() !== null);
+  builds.onKeysChange = () => session.reportCondition();
   const trees = new TreeCache(state.trees, {
     bytesMax: options.dataCacheMiB * MIB,
     disk,
@@ -109,7 +110,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     condition: () => ({
       declining: shuttingDown ?? disk.complaint() ?? sharedDirComplaint(),
       lacks: needs.lacks(),
-      cached: trees.keys(),
+      cached: trees.keys(builds.keys()),
       ...gpus.condition(),
     }),
     readings: () => gpus.readings(),

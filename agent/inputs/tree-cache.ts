@@ -91,10 +91,10 @@ export class TreeCache {
     }
   }
 
-  /** Of the largest copies, and in an order that their use does not change, since each change is a report. */
-  keys(): string[] | undefined {
+  /** `others`, and those of the largest copies. They are in an order that their use does not change, since each change is a report. */
+  keys(others: string[]): string[] | undefined {
     const largest = [...this.#copies.values()].sort((a, b) => b.bytes - a.bytes);
-    const keys = [...new Set(largest.flatMap((copy) => copy.keys))].slice(0, CACHE_KEYS_MAX).sort();
+    const keys = [...new Set([...others, ...largest.flatMap((copy) => copy.keys)])].slice(0, CACHE_KEYS_MAX).sort();
     return keys.length > 0 ? keys : undefined;
   }
 

@@ -3,6 +3,7 @@
 import os from "node:os";
 import { unlessAborted } from "../../src/client/backoff.ts";
 import type { Client } from "../../src/client/client.ts";
+import { cacheKeyOfDeps } from "../../src/protocol/deps.ts";
 import { type JobSpec, needsApptainer } from "../../src/protocol/job-spec.ts";
 import type { Entry } from "../attempts/entry.ts";
 import type { CheckpointHolder } from "../checkpoints/holder.ts";
@@ -210,6 +211,7 @@ function deps(inputs: StageInputs): Stage<Prepared> | undefined {
         workDir: entry.workDir,
         layerDir: scratchDirOf(state, entry.order.ref),
         owner: runAs === AS_OWNER ? entry.order.owner : undefined,
+        cacheKey: cacheKeyOfDeps(entry.order.owner ?? "", file),
         inherited: inherited(account),
         env: hostEnv(prepared),
         given: spec.env ?? {},

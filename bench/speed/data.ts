@@ -7,6 +7,7 @@ import os from "node:os";
 import path from "node:path";
 import { promisify } from "node:util";
 import { startLocalCluster } from "../../cli/machine/local-cluster.ts";
+import { waitForEnd } from "../../cli/jobs/follow.ts";
 import { LABQ_BIN } from "../../scripts/build.ts";
 import { createClient } from "../../src/node/network.ts";
 import { readProc } from "../../src/node/processes.ts";
@@ -42,6 +43,7 @@ export async function measureData(scale: Scale): Promise<Figure[]> {
   return [
     ...(await measureBesideRsync({ files: scale(100_000), fileBytes: 10 * KIB })),
     ...(await measureBesideRsync({ files: 1, fileBytes: scale(2048) * MIB })),
+    ...(await measureCachedEnvironment()),
     ...(await measureMemory({ files: scale(1_000_000), fileBytes: 100 })),
   ];
 }
@@ -87,6 +89,30 @@ async function measureBesideRsync(folder: Folder): Promise<Figure[]> {
       target: ["at most", 0.5],
     },
     ...rig.memoryFigures(),
+  ];
+}
+
+/** Gives no figure without uv. The environment is empty, so that no package index is needed. */
+async function measureCachedEnvironment(): Promise<Figure[]> {
+  if (!(await run("uv", ["--version"]).catch(() => undefined))) return [];
+  await using bench = new Workbench();
+  const labq = await Labq.start(bench);
+  await labq.addAgent(1);
+  const [timer, workdir] = [startTimer(bench), bench.newFolder()];
+  fs.writeFileSync(path.join(workdir, "requirements.txt"), "");
+  const timeStart = (deps?: string) => timer((command) => labq.submit({ command, workdir, deps }));
+  // A build that fails would leave the timer waiting for ever.
+  const id = await labq.submit({ command: "true", workdir, deps: "requirements.txt" });
+  const { state, reason } = await waitForEnd(labq.admin, id);
+  if (state !== "succeeded") throw new Error(`the environment was not built: ${reason?.message}`);
+  const [cached, plain] = await alternate(
+    { warmUp: 1, rounds: 7 },
+    () => timeStart("requirements.txt"),
+    () => timeStart(),
+  );
+  const value = (median(cached) - median(plain)) / 1000;
+  return [
+    { what: "A job whose environment is cached: added to its start", unit: "s", value, target: ["at most", 0.5] },
   ];
 }
 

@@ -27,3 +27,13 @@ export function isDepsTool(name: string): name is DepsTool {
 export function describeDepsTool(tool: DepsTool): string {
   return DEPS_TOOLS[tool].join(", ").replace(/, (\w+)$/, " or $1");
 }
+
+/**
+ * What a worker reports once it has built an environment from this owner's file. The scheduler does not know the file's
+ * content, so this is a hint. It is FNV-1a, since the Worker's other hashes are asynchronous.
+ */
+export function cacheKeyOfDeps(owner: string, file: string): string {
+  let hash = 0x811c9dc5;
+  for (const byte of new TextEncoder().encode(`${owner}\0${file}`)) hash = Math.imul(hash ^ byte, 0x01000193);
+  return `deps:${(hash >>> 0).toString(16)}`;
+}

@@ -3,12 +3,14 @@
 import { randomBytes } from "node:crypto";
 import fs from "node:fs";
 import path from "node:path";
-import { readIfExists, readRecord, removeTree, writeRecord } from "../../../src/node/files.ts";
-import { MIB } from "../../../src/protocol/limits.ts";
+import { readIfExists, readRecord, removeTree, withoutDisk, writeRecord } from "../../../src/node/files.ts";
+import { CACHE_KEYS_MAX, MIB } from "../../../src/protocol/limits.ts";
 import type { StateDir } from "../../machine/state-dir.ts";
 import { SingleFlight, type Waiter } from "../single-flight.ts";
 
 const BYTES_MAX = 50 * 1024 * MIB;
+/** The rest of what a worker may report is for inputs. */
+const KEYS_MAX = CACHE_KEYS_MAX / 4;
 const RECORD_SUFFIX = ".json";
 /** In an attempt's folder, it names the build that the attempt makes or uses. So a restarted agent knows too. */
 const PIN_FILE = "build";
@@ -22,6 +24,8 @@ export interface Build {
   activation: string;
   /** The projects that each job must install for itself, such as those with a compiled extension. */
   perJob: string[];
+  /** Reported to the scheduler while the build is here. People who share a build have one each. */
+  cacheKeys?: string[];
 }
 
 /**
@@ -29,10 +33,12 @@ export interface Build {
  * It counts as whole once the record for its key names that folder.
  */
 export class Builds {
+  onKeysChange = () => {};
   readonly #state: StateDir;
   readonly #isDiskLow: () => boolean;
   readonly #bytesMax: number;
   readonly #flights = new SingleFlight();
+  #keys: string[] | undefined;
   #evicting: Promise<void> | undefined;
 
   constructor(state: StateDir, isDiskLow: () => boolean, bytesMax = BYTES_MAX) {
@@ -72,9 +78,33 @@ export class Builds {
     }
   }
 
+  /** Of the builds that were used last, and sorted, since each change is a report. */
+  keys(): string[] {
+    this.#keys ??= [
+      ...new Set(
+        this.#readWhole()
+          .flatMap(({ cacheKeys = [] }) => cacheKeys)
+          .reverse(),
+      ),
+    ]
+      .slice(0, KEYS_MAX)
+      .sort();
+    return this.#keys;
+  }
+
+  /** Has the build reported under this cache key too. */
+  advertise(key: string, cacheKey: string): void {
+    const build = readRecord<Build>(this.#recordOf(key));
+    if (!build || (this.keys().includes(cacheKey) && build.cacheKeys?.includes(cacheKey))) return;
+    const cacheKeys = [...new Set(build.cacheKeys).add(cacheKey)];
+    withoutDisk(() => writeRecord(this.#recordOf(key), { ...build, cacheKeys }));
+    this.#noteChange();
+  }
+
   /** No later job gets this build. Its folder goes when no attempt uses it. */
   discard(key: string, { dir }: Build): void {
     if (readRecord<Build>(this.#recordOf(key))?.dir === dir) fs.rmSync(this.#recordOf(key));
+    this.#noteChange();
   }
 
   /** Deletes what is half made or discarded. Then the least recently used, while there is too much or the disk is low. */
@@ -89,6 +119,7 @@ export class Builds {
     const tried = new Set<string>();
     for (let dir = this.#giveUpOne(tried); dir; dir = this.#giveUpOne(tried)) {
       tried.add(dir);
+      this.#noteChange();
       await removeTree(dir).catch(() => {});
     }
   }
@@ -99,10 +130,7 @@ export class Builds {
     const files = fs.readdirSync(environments).map((name) => path.join(environments, name));
     if (files.length === 0) return undefined;
     const pinned = new Set(fs.readdirSync(attempts).map((name) => readIfExists(path.join(attempts, name, PIN_FILE))));
-    const whole = files
-      .filter((file) => file.endsWith(RECORD_SUFFIX))
-      .map((record) => ({ record, usedAtMs: fs.statSync(record).mtimeMs, ...readRecord<Build>(record) }))
-      .sort((a, b) => a.usedAtMs - b.usedAtMs);
+    const whole = this.#readWhole();
     const kept = new Set([...pinned, ...tried, ...whole.flatMap(({ record, dir }) => [record, dir])]);
     const stray = files.find((file) => !kept.has(file));
     if (stray) return stray;
@@ -110,6 +138,22 @@ export class Builds {
     const oldest = whole.find(({ dir }) => dir !== undefined && !pinned.has(dir));
     if (oldest) fs.rmSync(oldest.record);
     return oldest?.dir;
+  }
+
+  /** Least recently used first. */
+  #readWhole(): (Partial<Build> & { record: string })[] {
+    const { environments } = this.#state;
+    return fs
+      .readdirSync(environments)
+      .filter((name) => name.endsWith(RECORD_SUFFIX))
+      .map((name) => path.join(environments, name))
+      .map((record) => ({ record, usedAtMs: fs.statSync(record).mtimeMs, ...readRecord<Build>(record) }))
+      .sort((a, b) => a.usedAtMs - b.usedAtMs);
+  }
+
+  #noteChange(): void {
+    this.#keys = undefined;
+    this.onKeysChange();
   }
 
   #recordOf(key: string): string {

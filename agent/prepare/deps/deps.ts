@@ -34,6 +34,8 @@ export interface DepsRequest {
   account: Account | undefined;
   /** Set where people's builds are kept apart. */
   owner: string | undefined;
+  /** What the scheduler looks for when it places such a job. */
+  cacheKey: string;
   /** The agent's own variables, which are safe to set before privileges are dropped. */
   inherited: Variables;
   /** All of the job's variables so far. */
@@ -57,7 +59,10 @@ export async function provideDeps(builds: Builds, request: DepsRequest, waiter: 
   const key = await deps.readKey(waiter);
   for (let discards = 0; discards < DISCARDS_MAX; discards++) {
     const build = await builds.pin(key, attemptDir, waiter, (dir, leader) => deps.make(dir, leader));
-    if (await deps.isIntact(build, waiter)) return deps.enter(build, waiter);
+    if (await deps.isIntact(build, waiter)) {
+      builds.advertise(key, request.cacheKey);
+      return deps.enter(build, waiter);
+    }
     builds.discard(key, build);
   }
   throw new Error(`other jobs keep changing the environment from ${file}`);

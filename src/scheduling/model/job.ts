@@ -1,4 +1,5 @@
 import { cacheKeysOf, type FixedInput } from "../../protocol/data/inputs.ts";
+import { cacheKeyOfDeps } from "../../protocol/deps.ts";
 import type { Reason } from "../../protocol/fields.ts";
 import type { AttemptRef } from "../../protocol/frames.ts";
 import { type GpuUsage, HISTORY_ITEMS_MAX, hasEnded, isLive, type JobState } from "../../protocol/job.ts";
@@ -152,8 +153,8 @@ export function programOf({ command }: JobSpec): string {
 }
 
 /** Keys of what the job would find ready on a worker that reports them as cached. */
-export function wantedKeysOf({ inputs = [] }: Job): string[] {
-  return inputs.flatMap(cacheKeysOf);
+export function wantedKeysOf({ owner, spec, inputs = [] }: Job): string[] {
+  return [...inputs.flatMap(cacheKeysOf), ...(spec.deps === undefined ? [] : [cacheKeyOfDeps(owner, spec.deps)])];
 }
 
 /** What the job holds now. Each rank frees its own assignment when it ends. */

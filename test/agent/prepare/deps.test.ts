@@ -24,6 +24,19 @@ async function labWithProject(context) {
   return { lab, agentOptions, submit };
 }
 
+test("a job prefers the worker that has built its owner's environment, after a restart too", async (context) => {
+  const { lab, agentOptions, submit } = await labWithProject(context);
+  fakeUv(lab);
+  const agent = await lab.addAgent("z", agentOptions);
+  await lab.until(await submit(), "succeeded");
+  await lab.addAgent("a", agentOptions);
+  const where = async (more, client) => lab.log(await submit({ command: "echo $LABQ_WORKER", ...more }, client));
+  expect([await where({ deps: undefined }), await where()]).toEqual(["a\n", "z\n"]);
+  await agent.kill();
+  await lab.addAgent("z", agentOptions);
+  expect([await where(), await where({}, (await lab.person("ana")).client)]).toEqual(["z\n", "a\n"]);
+});
+
 test("jobs wait for the tool, share one build, and get another only when its content changes", async (context) => {
   const { lab, agentOptions, submit } = await labWithProject(context);
   await lab.addAgent("cpu", agentOptions);
