@@ -1,6 +1,6 @@
 // Fixes what a set's name means at a submit: the jobs that the set has then.
 
-import { ApiError } from "../../protocol/errors.ts";
+import { ApiError, outcomeOf } from "../../protocol/errors.ts";
 import { formatList } from "../../protocol/format.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
 import { COHORTS_PER_SET_MAX } from "../../protocol/limits.ts";
@@ -8,7 +8,7 @@ import { keyOfDependency } from "../../scheduling/lifecycle/dependencies.ts";
 import { CONDITIONS, type Condition, type Dependency } from "../../scheduling/model/job.ts";
 import type { Parts } from "../state/cluster.ts";
 import type { Requester } from "../state/spending.ts";
-import { type Cohort, wholeCohortOf } from "../storage/cohorts.ts";
+import { type Cohort, pruneUploads, wholeCohortOf } from "../storage/cohorts.ts";
 import type { JobSet } from "../storage/job-sets.ts";
 
 /** `SET` or `QUEUE/SET`. A bare name is looked for in the job's own queue, then among the requester's sets. */
@@ -34,12 +34,13 @@ export function requireNamedSet(cluster: Parts<"stores">, requester: Requester, 
 }
 
 export function fixSetDependencies(cluster: Parts<"stores">, requester: Requester, spec: JobSpec): Dependency[] {
-  const fix = (condition: Condition, names: string[] = []) =>
-    names.map((text) => {
-      const { id, lastJobId } = requireNamedSet(cluster, requester, spec, text);
-      return { condition, id, lastJobId };
+  const fix = (condition: Condition, field: "afterSets" | "afterAnySets") =>
+    (spec[field] ?? []).map((text) => {
+      const outcome = outcomeOf(() => requireNamedSet(cluster, requester, spec, text));
+      if ("error" in outcome) throw new ApiError(outcome.error.code, `${field}: ${outcome.error.message}`);
+      return { condition, id: outcome.value.id, lastJobId: outcome.value.lastJobId };
     });
-  return [...fix("success", spec.afterSets), ...fix("end", spec.afterAnySets)];
+  return [...fix("success", "afterSets"), ...fix("end", "afterAnySets")];
 }
 
 /** Call before a set can grow. A cohort outlasts its dependents' wait, since their retries need it too. */
@@ -51,6 +52,7 @@ export function keepCohorts(cluster: Parts<"stores">, dependencies: Dependency[]
     if (!set) continue;
     const { cohorts = [] } = set;
     const dropped = cohorts.length < COHORTS_PER_SET_MAX ? undefined : findUnawaited(cluster, set);
+    pruneUploads(set, cluster.stores.jobs);
     set.cohorts = [...cohorts.filter((cohort) => cohort !== dropped), wholeCohortOf(set)];
   }
 }

@@ -2,14 +2,21 @@
 
 import { type EndedState, hasEnded } from "../../protocol/job.ts";
 import { keyOfDependency, unfinishedOf } from "../../scheduling/lifecycle/dependencies.ts";
-import { CONDITIONS, type Dependency, type Job, NO_JOB_SET } from "../../scheduling/model/job.ts";
+import {
+  CONDITIONS,
+  type Dependency,
+  hasPartialOutputs,
+  isUploading,
+  type Job,
+  NO_JOB_SET,
+} from "../../scheduling/model/job.ts";
 import { cohortsOf } from "../storage/cohorts.ts";
 import type { Stores } from "../storage/stores.ts";
 import type { Chores } from "./chores.ts";
 
 type Needed = { stores: Stores; chores: Chores };
 
-/** Call when a job has ended or has stored its outputs, after its set has counted that. */
+/** Call when a job has ended, after its set has counted that. */
 export function announceEnd(parts: Needed, job: Job): void {
   const { id, jobSetId, state } = job;
   if (!hasEnded(state)) return;
@@ -20,6 +27,18 @@ export function announceEnd(parts: Needed, job: Job): void {
     const isFirstFailure = state !== "succeeded" && cohort.failed + cohort.cancelled === 1;
     const conditions = unfinishedOf(cohort) === 0 ? CONDITIONS : isFirstFailure ? (["success"] as const) : [];
     for (const condition of conditions) announceParent(parts, { condition, ...parent });
+  }
+}
+
+/** Call when a rank of a job that has succeeded has stored its outputs, after its set has counted that. */
+export function announceUpload(parts: Needed, job: Job): void {
+  announceParent(parts, { condition: "outputs", id: job.id });
+  const set = job.jobSetId === NO_JOB_SET ? undefined : parts.stores.jobSets.get(job.jobSetId);
+  const isWhole = !isUploading(job) && !hasPartialOutputs(job);
+  for (const cohort of set ? cohortsOf(set, job.id) : []) {
+    const { lastJobId } = cohort;
+    const mustWaitOn = unfinishedOf(cohort) > 0 || set?.uploadingIds?.some((id) => id <= lastJobId);
+    if (!(isWhole && mustWaitOn)) announceParent(parts, { condition: "outputs", id: job.jobSetId, lastJobId });
   }
 }
 

@@ -15,12 +15,13 @@ import {
   shapeOfJob,
 } from "../../scheduling/model/job.ts";
 import { charge, dominantShare } from "../../scheduling/sharing/fair-share.ts";
+import { pruneUploads } from "../storage/cohorts.ts";
 import type { Stores } from "../storage/stores.ts";
 import { withTimingsOf } from "../storage/timings.ts";
 import { usageIntervalOf } from "../storage/usage.ts";
 import type { Chores } from "./chores.ts";
 import type { Deadlines } from "./deadlines.ts";
-import { announceEnd } from "./dependents.ts";
+import { announceEnd, announceUpload } from "./dependents.ts";
 import type { Notices } from "./notices.ts";
 import type { Offers } from "./offers.ts";
 import type { SchedulingCache } from "./scheduling-cache.ts";
@@ -148,6 +149,9 @@ export class JobWriter {
     if (job.jobSetId !== NO_JOB_SET) {
       const isRevived = before !== null && hasEnded(before.state);
       const reason = job.reason ?? (isRevived ? null : (job.attempt?.verdict?.reason ?? null));
+      const set = isUploading(job) ? stores.jobSets.edit(job.jobSetId) : undefined;
+      // Two for each one that is added, so the list stays about as long as the uploads under way.
+      if (set) pruneUploads(set, stores.jobs, 2);
       stores.jobSets.recordChange(before, job, reason, step.nowMs);
     }
     if (before) announceEnd(this.#parts, job);
@@ -155,7 +159,7 @@ export class JobWriter {
 
   #recordUpload(job: Job): void {
     if (job.jobSetId !== NO_JOB_SET) this.#parts.stores.jobSets.recordUpload(job);
-    announceEnd(this.#parts, job);
+    announceUpload(this.#parts, job);
   }
 }
 

@@ -3,7 +3,8 @@
 import type { EndedState } from "../../protocol/job.ts";
 import { hasEnded } from "../../protocol/job.ts";
 import { isAfter, type Mark } from "../../scheduling/limits/retention.ts";
-import { isUploading, type Job } from "../../scheduling/model/job.ts";
+import { hasPartialOutputs, isUploading, type Job } from "../../scheduling/model/job.ts";
+import type { JobStore } from "./jobs.ts";
 
 export type Cohort = { lastJobId: number; jobs: number } & Record<EndedState, number>;
 
@@ -12,7 +13,10 @@ export interface CohortBook {
   /** Oldest first. */
   cohorts?: Cohort[];
   withoutOutputs?: number;
-  /** The members that have succeeded, and whose workers have yet to store their outputs. */
+  /**
+   * The members that have succeeded, and whose workers have yet to store their outputs. It is exact within the kept
+   * cohorts. Any other upload is not worth a write of the set, so those ids stay until `pruneUploads` finds them.
+   */
   uploadingIds?: number[];
   /** The lowest id among the members that succeeded and left some outputs out. */
   firstPartialId?: number;
@@ -43,8 +47,16 @@ export function countInCohorts(book: CohortBook, before: Job | null, job: Job): 
   if (job.state !== "succeeded") return;
   const others = book.uploadingIds?.filter((id) => id !== job.id) ?? [];
   book.uploadingIds = isUploading(job) ? [...others, job.id] : others;
-  if (job.attempt?.placements.some(({ outputs }) => outputs === "partial"))
-    book.firstPartialId = Math.min(book.firstPartialId ?? job.id, job.id);
+  if (hasPartialOutputs(job)) book.firstPartialId = Math.min(book.firstPartialId ?? job.id, job.id);
   const mark: Mark = [job.finishedAtMs ?? 0, job.id];
   if (!book.firstOutputs || isAfter(book.firstOutputs, mark)) book.firstOutputs = mark;
+}
+
+/** Looks at the first `count` of `uploadingIds`, and moves to the end those that are still uploading. */
+export function pruneUploads(book: CohortBook, jobs: JobStore, count = Number.POSITIVE_INFINITY): void {
+  const checked = book.uploadingIds?.splice(0, count) ?? [];
+  for (const id of checked) {
+    const job = jobs.getAbridged(id);
+    if (job && isUploading(job)) book.uploadingIds?.push(id);
+  }
 }

@@ -3,9 +3,9 @@ import { isoTime } from "../../protocol/format.ts";
 import type { JobState } from "../../protocol/job.ts";
 import { type Counts, emptyCounts, type JobSetEvent, type JobSetView } from "../../protocol/queue.ts";
 import type { Tallies } from "../../scheduling/lifecycle/hold-back.ts";
-import type { Job } from "../../scheduling/model/job.ts";
+import { hasPartialOutputs, type Job } from "../../scheduling/model/job.ts";
 import type { Sql, SqlValue } from "../host.ts";
-import { type CohortBook, countInCohorts } from "./cohorts.ts";
+import { type CohortBook, cohortsOf, countInCohorts } from "./cohorts.ts";
 
 export interface JobSet extends CohortBook {
   /** The id of its first job. */
@@ -100,7 +100,8 @@ export class JobSetStore {
   }
 
   recordUpload(job: Job): void {
-    const set = this.edit(job.jobSetId);
+    const isWanted = hasPartialOutputs(job) || cohortsOf(this.get(job.jobSetId) ?? {}, job.id).length > 0;
+    const set = isWanted ? this.edit(job.jobSetId) : undefined;
     if (set) countInCohorts(set, job, job);
   }
 

@@ -10,7 +10,7 @@ import {
   unfinishedOf,
 } from "../../scheduling/lifecycle/dependencies.ts";
 import { isAfter } from "../../scheduling/limits/retention.ts";
-import type { Dependency, Job } from "../../scheduling/model/job.ts";
+import { type Dependency, hasPartialOutputs, isUploading, type Job } from "../../scheduling/model/job.ts";
 import type { Parts } from "../state/cluster.ts";
 import { wholeCohortOf } from "../storage/cohorts.ts";
 import type { ParentState } from "../storage/dependencies.ts";
@@ -60,11 +60,10 @@ export class Standings {
       set?.lastJobId === lastJobId ? wholeCohortOf(set) : set?.cohorts?.find((each) => each.lastJobId === lastJobId);
     if (!set || !cohort) return undefined;
     const label = `job set ${set.name}`;
-    const uploadingIds = set.uploadingIds?.filter((each) => each <= lastJobId) ?? [];
-    const standing = { ...cohort, label, isSet: true, uploading: uploadingIds.length };
+    const standing = { ...cohort, label, isSet: true, uploading: 0 };
     if (condition !== "outputs") return standing;
 
-    const { firstPartialId = Number.POSITIVE_INFINITY, firstOutputs, withoutOutputs } = set;
+    const { firstPartialId = Number.POSITIVE_INFINITY, firstOutputs, withoutOutputs, uploadingIds = [] } = set;
     if (withoutOutputs === wholeCohortOf(set).jobs)
       return { ...standing, outputsFault: `no job of ${label} was submitted with outputs` };
     const suspectIds = [
@@ -72,12 +71,13 @@ export class Standings {
       ...(firstOutputs && firstOutputs[1] <= lastJobId && !isAfter(firstOutputs, stores.expired.value.outputs)
         ? [firstOutputs[1]]
         : []),
-      ...(unfinishedOf(cohort) === 0 ? uploadingIds : []),
+      ...(unfinishedOf(cohort) === 0 ? uploadingIds.filter((each) => each <= lastJobId) : []),
     ];
     for (const suspectId of suspectIds) {
       const member = scheduling.findJob(suspectId);
       const outputsFault = member ? findOutputsFault(this.#cluster, member) : describeExpired(suspectId);
       if (outputsFault) return { ...standing, outputsFault };
+      if (member && isUploading(member)) standing.uploading++;
     }
     return standing;
   }
@@ -99,7 +99,7 @@ export function findOutputsFault(cluster: Needed, job: Job): string | undefined 
   if (state === "expired") return describeExpired(job.id);
   if (state !== "partial") return undefined;
   const placements = job.attempt?.placements ?? [];
-  return placements.some(({ outputs }) => outputs === "partial")
+  return hasPartialOutputs(job)
     ? `the outputs of job ${job.id} are partial; "labq get ${job.id}" says what was left out`
     : `the outputs of job ${job.id} were lost with ${placements.find(({ outputs }) => outputs === "worker")?.workerName}`;
 }

@@ -148,6 +148,6 @@ export function describeWait(job: Job, textOf: (dependency: Dependency) => strin
   }
   const more = texts.length > 4 ? `, and ${texts.length - 4} more` : "";
   // The last dependency can be met a moment before a chore tells the job.
-  const what = texts.slice(0, 4).join(", and for ") || "the news that its dependencies are met";
+  const what = texts.slice(0, 4).join(", and for ") || "the scheduler to apply its last dependency";
   return { code: "dependency", message: `waits for ${what}${more}` };
 }

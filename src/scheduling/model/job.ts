@@ -120,6 +120,10 @@ export function isUploading({ state, attempt }: Job): boolean {
   return state === "succeeded" && (attempt?.placements.some(({ outputs }) => outputs === "worker") ?? false);
 }
 
+export function hasPartialOutputs({ attempt }: Job): boolean {
+  return attempt?.placements.some(({ outputs }) => outputs === "partial") ?? false;
+}
+
 /** Whether only room stands between the job and its start. */
 export function isReady(job: Job): boolean {
   return job.state === "queued" && !job.isHeld && job.unmetDependencies === 0 && job.notBeforeMs === null;
