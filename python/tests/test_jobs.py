@@ -166,3 +166,14 @@ def test_it_says_once_that_labq_yaml_is_not_read(client, tmp_path, capsys):
     jobs = [client.submit("true", code=tmp_path) for _ in range(2)]
     assert [job.raw["spec"].get("name") for job in jobs] == [None, None]
     assert capsys.readouterr().err.count(f"{tmp_path / 'labq.yaml'} is read only by the labq command") == 1
+
+
+def test_a_pipeline_takes_jobs_and_job_sets(client):
+    prepare = client.submit("echo 21 > x", outputs="x")
+    train = "test $seed != 2 && echo $(( $(cat in/x) * $seed )) > score"
+    grid = client.sweep(train, {"seed": [1, 2, 3]}, inputs={"in": prepare}, outputs="score")
+    report = client.submit("cat runs/*/score | sort -n", inputs={"runs": grid}, after_any=[prepare, grid])
+    doomed = client.submit("true", after=grid)
+    assert report.wait().logs() == "21\n63\n"
+    assert report.raw["spec"].items() >= {"afterAny": [prepare.id], "afterAnySets": [f"{grid.queue}/{grid.name}"]}.items()
+    assert doomed.refresh().state == "cancelled"

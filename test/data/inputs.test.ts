@@ -17,6 +17,8 @@ test.each([
   [{ a: "data:d", "./a/b": "data:d" }, "is inside the input a"],
   [{ a: "d" }, "must be data:NAME[@VERSION]"],
   [{ a: "data:d@0" }, "must be data:NAME[@VERSION]"],
+  [{ a: "job:0" }, "job:ID or set:NAME"],
+  [{ a: "set:a/b/c" }, "job:ID or set:NAME"],
   [{ a: "constructor:d" }, "must be data:NAME[@VERSION]"],
 ])("the inputs %j are refused", (inputs, message) => {
   expect(() => parseJobSpec({ command: "true", inputs })).toThrow(message);

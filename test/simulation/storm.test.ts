@@ -85,6 +85,13 @@ test.for([
   expect(firstFailure(await loadStorm(bug), 1000)).toMatch(/ran at once|handed out twice|last attempt did not/);
 });
 
+test.for([
+  { name: "a set's counts", file: /cohorts\.ts$/, right: "jobId <= lastJobId", wrong: "true" },
+  { name: "the wait for outputs", file: /lifecycle.dependencies\.ts$/, right: "uploading > 0", wrong: "false" },
+])("a planted bug in $name is caught starting a job too soon", async (bug) => {
+  expect(firstFailure(await loadStorm(bug), 1000)).toMatch(/started before/);
+});
+
 test("under 20 steady loads, every job that can run does", async () => {
   expect(firstFailure(await loadSteadyLoad(), 20)).toBeNull();
 });

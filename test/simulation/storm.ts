@@ -28,6 +28,8 @@ class Storm {
   #cancelledAt = new Map();
   /** Machines on which a job without a lease may rightly be lost. */
   #ruined = new Set();
+  /** For each job, the ids of those that had to succeed, to end, and to store their outputs. */
+  #parents = new Map();
   #checkedSteps = 0;
 
   constructor(seed) {
@@ -35,12 +37,16 @@ class Storm {
     const { pick, between, chance } = lab.time;
     this.lab = lab;
     for (let index = 0, count = pick([2, 3]); index < count; index++)
-      lab.addWorker(`m${index}`, { gpus: pick([2, 4]), cpus: 4, slots: pick([2, 4]) });
+      lab.addWorker(`m${index}`, { gpus: pick([2, 4]), cpus: 4, slots: pick([2, 4]), features: ["inputs"] });
     lab.putQueue("a", { weight: pick([1, 3]), maxGpus: pick([null, 4]) });
-    lab.behaviourOf = () => ({
-      runMs: between(0, pick([500, 15_000, 90_000])),
-      exitCode: chance(0.02) ? "start_failed" : pick([0, 0, 0, 1]),
-    });
+    lab.behaviourOf = (order) => {
+      this.#checkParents(order);
+      return {
+        runMs: between(0, pick([500, 15_000, 90_000])),
+        exitCode: chance(0.02) ? "start_failed" : pick([0, 0, 0, 1]),
+      };
+    };
+    lab.uploadMs = () => between(0, pick([100, 30_000]));
     lab.weather = {
       dropChance: pick([0, 0.02, 0.1]),
       repeatChance: pick([0, 0.05, 0.2]),
@@ -163,6 +169,23 @@ class Storm {
     assert.ok(!wasSafe || only.reason?.code !== "worker_lost", `job ${id} has no lease, and was disturbed`);
   }
 
+  /** No job starts before what it waits for. It reads the rows, since a call would be a step of its own. */
+  #checkParents({ ref: { jobId } }) {
+    const { success = [], end = [], outputs = [] } = this.#parents.get(jobId) ?? {};
+    const read = (id) =>
+      JSON.parse(this.lab.scheduler.database.prepare("SELECT progress FROM jobs WHERE id = ?").get(id).progress);
+    const early = (id, what) => `job ${jobId} started before job ${id} had ${what}`;
+    for (const id of success) assert.equal(read(id).state, "succeeded", early(id, "succeeded"));
+    for (const id of end) assert.ok(hasEnded(read(id).state), early(id, "ended"));
+    for (const id of outputs.filter((each) => read(each).state === "succeeded")) {
+      const runs = this.lab.spawned.filter(({ order }) => order.outputs && order.ref.nonce === read(id).attempt.nonce);
+      assert.ok(
+        runs.every(({ hasStoredOutputs }) => hasStoredOutputs),
+        early(id, "stored its outputs"),
+      );
+    }
+  }
+
   /** The stored placements never overlap either, whether or not they have started. */
   #checkBooks() {
     const { scheduler } = this.lab;
@@ -183,6 +206,20 @@ class Storm {
   #submit() {
     const { pick, chance } = this.lab.time;
     const known = [...this.lab.specs.keys()];
+    const parent = pick(known);
+    const set = pick(["a", "b"]);
+    const members = known.filter((id) => this.lab.specs.get(id).jobSet && this.lab.specs.get(id).queue === set);
+    const [waits, parents] =
+      known.length > 0 && chance(0.3)
+        ? pick([
+            [{ after: [parent] }, { success: [parent] }],
+            [{ afterAny: [parent] }, { end: [parent] }],
+            [{ inputs: { in: `job:${parent}` } }, { success: [parent], outputs: [parent] }],
+            [{ afterSets: [`${set}/s`] }, { success: members }],
+            [{ afterAnySets: [`${set}/s`] }, { end: members }],
+            [{ inputs: { in: `set:${set}/s` } }, { end: members, outputs: members }],
+          ])
+        : [];
     const id = this.lab.enqueue({
       ...pick([{}, { gpus: 1 }, { gpus: 2 }, { vramGb: 10 }, { nodes: 2, gpus: pick([1, 2]) }]),
       ...pick([{}, { retries: 2 }, { preemptible: true }]),
@@ -193,8 +230,10 @@ class Storm {
       cpus: pick([0.5, 1, 3]),
       queue: pick(["a", "b"]),
       priority: pick([0, 0, 1]),
-      after: known.length > 0 && chance(0.1) ? [pick(known)] : [],
+      outputs: pick([undefined, ["out"], ["out"]]),
+      ...waits,
     });
+    this.#parents.set(id, parents);
     assert.ok(
       known.every((earlier) => earlier < id),
       `id ${id} was reused`,

@@ -18,6 +18,8 @@ export class VirtualLab {
   spawned = [];
   /** Jobs that an admin gave up while they may have been running. Promise 2 does not cover those. */
   forsaken = new Set();
+  uploadMs = () => 1000;
+  isPartial = (_order) => false;
   #runs = new Set();
 
   constructor(seed = 1) {

@@ -13,16 +13,23 @@ export class VirtualMachine {
   /** A 0.1.0 agent names none. */
   features = undefined;
   #journal = new Map();
+  /** Attempts that have ended, and whose outputs the scheduler has not acknowledged. */
+  #unstored = new Set();
   #boot;
   #session;
   #hangUp;
   #lab;
   #time;
 
-  constructor(lab, name, { gpus = 0, model = "A10", cardGb = 24, cpus = 8, slots = cpus, site = "lab", ...more } = {}) {
+  constructor(
+    lab,
+    name,
+    { gpus = 0, model = "A10", cardGb = 24, cpus = 8, slots = cpus, site = "lab", features, ...more } = {},
+  ) {
     this.#lab = lab;
     this.#time = lab.time;
     this.name = name;
+    this.features = features;
     const memoryMiB = cardGb * 1024;
     this.cards = Array.from({ length: gpus }, (_, id) => ({
       id: `${id}`,
@@ -52,6 +59,7 @@ export class VirtualMachine {
     const session = new Session(this.#host());
     this.#session = session;
     for (const attempt of this.#journal.values()) this.#report(attempt);
+    for (const attempt of this.#unstored) this.#reportOutputs(attempt);
     const tick = () => {
       if (this.#session !== session) return;
       session.tick();
@@ -200,6 +208,17 @@ export class VirtualMachine {
     attempt.exit = { exitCode, failure, log: "" };
     this.running.delete(attempt);
     this.#report(attempt);
+    if (!attempt.order.outputs) return;
+    this.#time.after(this.#lab.uploadMs(), () => {
+      attempt.hasStoredOutputs = true;
+      this.#unstored.add(attempt);
+      this.#reportOutputs(attempt);
+    });
+  }
+
+  #reportOutputs(attempt) {
+    const report = { type: "outputsStored", ref: attempt.order.ref, isPartial: this.#lab.isPartial(attempt.order) };
+    this.#session?.report(report, () => this.#unstored.delete(attempt));
   }
 
   #report({ order: { ref }, exit }) {
