@@ -175,5 +175,7 @@ def test_a_pipeline_takes_jobs_and_job_sets(client):
     report = client.submit("cat runs/*/score | sort -n", inputs={"runs": grid}, after_any=[prepare, grid])
     doomed = client.submit("true", after=grid)
     assert report.wait().logs() == "21\n63\n"
-    assert report.raw["spec"].items() >= {"afterAny": [prepare.id], "afterAnySets": [f"{grid.queue}/{grid.name}"]}.items()
+    assert (
+        report.raw["spec"].items() >= {"afterAny": [prepare.id], "afterAnySets": [f"{grid.queue}/{grid.name}"]}.items()
+    )
     assert doomed.refresh().state == "cancelled"

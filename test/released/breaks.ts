@@ -19,8 +19,9 @@ function alternativesOf(schema = {}, root) {
 }
 
 const valuesOf = (schema) => ("const" in schema ? [schema.const] : schema.enum);
-/** Tells a union's objects apart: frames by their type, others by their first field. */
-const kindOf = ({ type, properties = {} }) => `${type} ${properties.type?.const ?? Object.keys(properties)[0]}`;
+/** Tells a union's objects apart: frames by their type, inputs by their kind, others by their first field. */
+const kindOf = ({ type, properties = {} }) =>
+  `${type} ${(properties.type ?? properties.kind)?.const ?? Object.keys(properties)[0]}`;
 
 /** What we take may only widen. What we give may gain fields, enum values and kinds of frame, and lose nothing. */
 export function schemaBreaks(before, after, direction, at = "", roots = [before, after]) {
