@@ -112,3 +112,14 @@ test("a job records its commit, a rerun keeps or replaces the code, and get brin
   expect(some).toMatchObject({ code: 1, stderr: expect.stringMatching(/\*\.pt matches no output .*out\/b\.bin/) });
   expect(fs.readdirSync(lab.path("some/out"))).toEqual(["a.txt"]);
 });
+
+test("a rerun waits only for the sets that are still awaited", async (context) => {
+  const lab = await startLab(context);
+  const [broken] = await lab.submitMany(2, (index) => ({ command: "true", jobSet: `s${index}` }));
+  const old = await lab.submit({ command: "true", afterSets: ["s0", "s1"], afterAny: [broken.id] });
+  await lab.cancel(broken);
+  const { state, spec } = (await rerun(lab, old)).body;
+  expect([state, spec.afterSets, spec.afterAny]).toEqual(["queued", ["admin/s1"], undefined]);
+  const changed = await cliJob(lab, ["rerun", `${old.id}`, "--after", `${old.id + 1}`, "--after-any", "set:s0"], ".");
+  expect([changed.spec.afterSets, changed.spec.afterAnySets]).toEqual([undefined, ["s0"]]);
+});

@@ -8,6 +8,7 @@ import { defineCommand, type JsonOption } from "../../parsing/help.ts";
 import { collectEach } from "../../parsing/units.ts";
 import type { SpecOptions } from "../../specs/build.ts";
 import { addSpecOptions, fieldOfOption, layerOfFlags } from "../../specs/flags.ts";
+import { withSetsApart } from "../../specs/set-references.ts";
 import { describeOutcome } from "../../terminal/describe.ts";
 import { print, say } from "../../terminal/output.ts";
 
@@ -49,7 +50,7 @@ async function rerun(reference: string, command: string[], options: Options): Pr
   const changes: SpecChanges = {
     ...(code === false && { code: null, workdir: null }),
     ...options.unset,
-    ...(await layerOfFlags(client, options, command)).fields,
+    ...withSetsApart((await layerOfFlags(client, options, command)).fields),
     resume: resume ? params.id : undefined,
   };
   if (code) {

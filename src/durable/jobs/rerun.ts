@@ -3,22 +3,28 @@
 import { plainPathOf } from "../../protocol/data/inputs.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import { type JobSpec, mergeField, parseJobSpec, type SpecChanges } from "../../protocol/job-spec.ts";
-import type { Job } from "../../scheduling/model/job.ts";
+import type { Condition, Job } from "../../scheduling/model/job.ts";
 import { useSnapshot } from "../expiry/snapshots.ts";
 import type { Parts } from "../state/cluster.ts";
+import { Standings } from "../views/standings.ts";
 
 type Field = keyof JobSpec;
 
 const NEVER_INHERITED: Field[] = ["key", "held", "resume"];
 
-export function specOfRerun(cluster: Parts<"stores" | "step">, owner: string, old: Job, changes: SpecChanges): JobSpec {
+export function specOfRerun(
+  cluster: Parts<"stores" | "scheduling" | "step">,
+  owner: string,
+  old: Job,
+  changes: SpecChanges,
+): JobSpec {
   if (old.spec.interactive && changes.interactive === undefined) {
     const remedy = 'start another with "labq run --interactive" or "labq shell"';
     throw new ApiError("conflict", `job ${old.id} is interactive, and needs somebody at its input; ${remedy}`);
   }
   const repeated = typeof changes.key === "string" ? cluster.stores.jobs.findByKey(owner, changes.key) : undefined;
   // A parent may end between a request and its repeat, which must still give the same spec.
-  const dependencies = repeated ? { after: repeated.spec.after } : openDependenciesOf(cluster, old);
+  const dependencies = repeated ? dependencyFieldsOf(repeated.spec) : openDependenciesOf(cluster, old);
   const merged: SpecChanges = { ...inheritedFrom(old, changes), ...dependencies };
   for (const field of [...NEVER_INHERITED, ...displacedBy(changes, old, owner)]) merged[field] = undefined;
   for (const field of Object.keys(changes) as Field[]) merged[field] = mergeField(field, merged[field], changes[field]);
@@ -36,10 +42,26 @@ export function specOfRerun(cluster: Parts<"stores" | "step">, owner: string, ol
 }
 
 /** A parent that has ended is left out, so that its failure does not cancel the new job. */
-function openDependenciesOf({ stores }: Parts<"stores">, { spec }: Job): SpecChanges {
+function openDependenciesOf(cluster: Parts<"stores" | "scheduling">, { spec, setDependencies = [] }: Job): SpecChanges {
+  const { stores } = cluster;
   const unfinished = (ids: number[] = []) =>
     stores.dependencies.statesOf(ids).flatMap(({ id, state }) => (state === "unfinished" ? id : []));
-  return { after: unlessEmpty(unfinished(spec.after)) };
+  const rulings = new Standings(cluster).ruleOn([...setDependencies]);
+  const awaitedSets = (wanted: Condition) =>
+    setDependencies
+      .filter(({ condition }, index) => condition === wanted && rulings[index]?.state === "waiting")
+      .flatMap(({ id }) => stores.jobSets.get(id) ?? [])
+      .map(({ queue, name }) => `${queue}/${name}`);
+  return {
+    after: unlessEmpty(unfinished(spec.after)),
+    afterAny: unlessEmpty(unfinished(spec.afterAny)),
+    afterSets: unlessEmpty(awaitedSets("success")),
+    afterAnySets: unlessEmpty(awaitedSets("end")),
+  };
+}
+
+function dependencyFieldsOf({ after, afterAny, afterSets, afterAnySets }: JobSpec): SpecChanges {
+  return { after, afterAny, afterSets, afterAnySets };
 }
 
 function unlessEmpty<Item>(items: Item[]): Item[] | undefined {
@@ -74,6 +96,8 @@ function displacedBy(changes: SpecChanges, { spec, queue }: Job, owner: string):
     [changes.deps || changes.conda || changes.image, ["deps", "conda", "image"]],
     [changes.gpus === 0 || changes.gpus === null, ["vramGb", "minVramGb", "gpuBackend", "gpuModels"]],
     [changes.vramGb && spec.gpus === 0, ["gpus"]],
+    [changes.after !== undefined, ["afterSets"]],
+    [changes.afterAny !== undefined, ["afterAnySets"]],
     [changes.cpus !== undefined, ["cpusRequested"]],
     [changes.type !== undefined && spec.slotPool === spec.type, ["slotPool"]],
     // A job set belongs to a queue.
