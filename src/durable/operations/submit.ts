@@ -8,7 +8,7 @@ import { rowsOf, type Work } from "../../scheduling/limits/allowance.ts";
 import { grantTimeLimit } from "../../scheduling/limits/time-limit.ts";
 import { type Job, NO_JOB_SET } from "../../scheduling/model/job.ts";
 import type { Actor } from "../access/actor.ts";
-import { describeMissing, requireOwnJob } from "../access/lookups.ts";
+import { requireOwnJob } from "../access/lookups.ts";
 import {
   requireAccess,
   requireCode,
