@@ -8,22 +8,20 @@ import path from "node:path";
 import { promisify } from "node:util";
 import { waitForEnd } from "../../cli/jobs/follow.ts";
 import { startLocalCluster } from "../../cli/machine/local-cluster.ts";
-import { LABQ_BIN } from "../../scripts/build.ts";
 import { createClient } from "../../src/node/network.ts";
-import { readProc } from "../../src/node/processes.ts";
 import { OBJECT_BYTES_MAX } from "../../src/protocol/data/tree.ts";
 import { formatBytes } from "../../src/protocol/format.ts";
 import { KIB, MIB } from "../../src/protocol/limits.ts";
 import type { Figure, Scale } from "./figure.ts";
 import { Labq, SECRETS } from "./labq.ts";
 import { startOpenSsh } from "./openssh.ts";
+import { peakMiBOf, runForPeakMiB } from "./peak-memory.ts";
 import { alternate, median, timeMs } from "./sampling.ts";
 import { startTimer } from "./start-signal.ts";
 import { Workbench } from "./workbench.ts";
 
 const run = promisify(execFile);
 const MEMORY_TARGET: Figure["target"] = ["at most", 400];
-const PRINT_PEAK = "data:text/javascript,process.on('exit',()=>console.log(process.resourceUsage().maxRSS))";
 /** A Worker that does nothing but store a request's body under its hash. */
 const BARE_STORE = `class Unused {}
 export { Unused as Scheduler, Unused as Relay, Unused as Directory, Unused as Offloader };
@@ -177,10 +175,8 @@ class DataRig {
 
   async push(): Promise<void> {
     const login = { LABQ_URL: this.#labq.admin.url, LABQ_TOKEN: SECRETS.LABQ_ADMIN_TOKEN };
-    const args = ["--import", PRINT_PEAK, LABQ_BIN, "data", "push", "bench", this.source];
     const env = { ...process.env, ...login, XDG_STATE_HOME: this.#stateHome };
-    const { stdout } = await run(process.execPath, args, { env });
-    this.#cliPeakMiB = Math.max(this.#cliPeakMiB, Number(stdout.trim().split("\n").at(-1)) / KIB);
+    this.#cliPeakMiB = Math.max(this.#cliPeakMiB, await runForPeakMiB(["data", "push", "bench", this.source], env));
   }
 
   timeStart(hasInput: boolean): Promise<number> {
@@ -188,7 +184,7 @@ class DataRig {
   }
 
   memoryFigures(): Figure[] {
-    const agentPeakMiB = Number(/^VmHWM:\s+(\d+)/m.exec(readProc(this.#agentPid, "status") ?? "")?.[1]) / KIB;
+    const agentPeakMiB = peakMiBOf(this.#agentPid);
     return [
       { what: `${this.name}: the CLI's peak memory`, unit: "MB", value: this.#cliPeakMiB, target: MEMORY_TARGET },
       { what: `${this.name}: the agent's peak memory`, unit: "MB", value: agentPeakMiB, target: MEMORY_TARGET },

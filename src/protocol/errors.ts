@@ -68,3 +68,11 @@ export function unwrap<T>(outcome: Outcome<T>): T {
     throw new ApiError(outcome.error.code, outcome.error.message, outcome.error.retryAfterSeconds);
   return outcome.value;
 }
+
+/** Names the field of a request in a refusal. What a field names and is not found makes the request invalid. */
+export function inField<Value>(field: string, work: () => Value): Value {
+  const outcome = outcomeOf(work);
+  if ("value" in outcome) return outcome.value;
+  const { code, message } = outcome.error;
+  throw new ApiError(code === "not_found" ? "invalid_request" : code, `${field}: ${message}`);
+}

@@ -7,7 +7,7 @@ import {
   parseSource,
   plainPathOf,
 } from "../../protocol/data/inputs.ts";
-import { ApiError, outcomeOf } from "../../protocol/errors.ts";
+import { ApiError, inField } from "../../protocol/errors.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
 import type { Job } from "../../scheduling/model/job.ts";
 import type { Parts } from "../state/cluster.ts";
@@ -52,14 +52,9 @@ function requireOwned({ name, role }: Requester, owners: string[], whose: string
 export function fixInputs(cluster: Submit["cluster"], requester: Requester, spec: JobSpec): FixedInput[] | undefined {
   const given = Object.entries(spec.inputs ?? {});
   if (given.length === 0) return undefined;
-  return given.map(([path, text]) => {
-    const outcome = outcomeOf(() =>
-      fix({ cluster, requester, spec }, parseSource(text) as InputSource, plainPathOf(path)),
-    );
-    if ("value" in outcome) return outcome.value;
-    const { code, message } = outcome.error;
-    throw new ApiError(code === "not_found" ? "invalid_request" : code, `inputs: ${message}`);
-  });
+  return given.map(([path, text]) =>
+    inField("inputs", () => fix({ cluster, requester, spec }, parseSource(text) as InputSource, plainPathOf(path))),
+  );
 }
 
 function fix<Kind extends InputKind>(submit: Submit, source: InputSource<Kind>, path: string): FixedInput<Kind> {

@@ -1,12 +1,21 @@
-import { ApiError } from "../../protocol/errors.ts";
+import { ApiError, inField } from "../../protocol/errors.ts";
 import { plural } from "../../protocol/format.ts";
 import { hasEnded } from "../../protocol/job.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
 import { ownSourcesOf } from "../../scheduling/model/checkpoints.ts";
 import type { Job } from "../../scheduling/model/job.ts";
+import type { Actor } from "../access/actor.ts";
+import { requireOwnJob } from "../access/lookups.ts";
+import type { Parts } from "../state/cluster.ts";
 
 /** Fixes, at the submit, where a new job finds the checkpoints of the job that it resumes. */
-export function fixResumed(earlier: Job, { nodes }: JobSpec): Job["resumed"] {
+export function fixResumed(
+  cluster: Parts<"stores" | "scheduling">,
+  actor: Actor,
+  { resume, nodes }: JobSpec,
+): Job["resumed"] {
+  if (resume === undefined) return undefined;
+  const earlier = inField("resume", () => requireOwnJob(cluster, actor, resume));
   const refusal = (why: string) => new ApiError("conflict", `resume: job ${earlier.id} ${why}`);
   if (!hasEnded(earlier.state)) throw refusal("has not ended; wait for it, or cancel it");
   if (earlier.spec.nodes !== nodes)

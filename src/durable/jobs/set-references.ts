@@ -1,6 +1,6 @@
 // Fixes what a set's name means at a submit: the jobs that the set has then.
 
-import { ApiError, outcomeOf } from "../../protocol/errors.ts";
+import { ApiError, inField } from "../../protocol/errors.ts";
 import { formatList } from "../../protocol/format.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
 import { COHORTS_PER_SET_MAX } from "../../protocol/limits.ts";
@@ -36,9 +36,8 @@ export function requireNamedSet(cluster: Parts<"stores">, requester: Requester, 
 export function fixSetDependencies(cluster: Parts<"stores">, requester: Requester, spec: JobSpec): Dependency[] {
   const fix = (condition: Condition, field: "afterSets" | "afterAnySets") =>
     (spec[field] ?? []).map((text) => {
-      const outcome = outcomeOf(() => requireNamedSet(cluster, requester, spec, text));
-      if ("error" in outcome) throw new ApiError(outcome.error.code, `${field}: ${outcome.error.message}`);
-      return { condition, id: outcome.value.id, lastJobId: outcome.value.lastJobId };
+      const { id, lastJobId } = inField(field, () => requireNamedSet(cluster, requester, spec, text));
+      return { condition, id, lastJobId };
     });
   return [...fix("success", "afterSets"), ...fix("end", "afterAnySets")];
 }

@@ -141,7 +141,7 @@ function admit(
       `${condition === "end" ? "afterAny" : "after"}: ${describeMissing(cluster, id)}`,
     );
   if (broken?.dependency.condition === "outputs") throw new ApiError("conflict", broken.reason.message);
-  const resumed = spec.resume === undefined ? undefined : fixResumed(requireOwnJob(cluster, actor, spec.resume), spec);
+  const resumed = fixResumed(cluster, actor, spec);
 
   const id = stores.ids.next(step.nowMs);
   const set = spec.jobSet === undefined ? undefined : stores.jobSets.find(queue, spec.jobSet);

@@ -2,9 +2,9 @@
 
 import { CHUNK_BYTES, type Chunk, chunkLengthOf, isChunk, RANGES_PER_READ_MAX } from "../../protocol/data/tree.ts";
 import { MIB } from "../../protocol/limits.ts";
+import { limitHeapGrowth } from "../garbage.ts";
 import { ChunkIndex } from "./chunk-index.ts";
 import { Destination, type Need, readChunk } from "./destination.ts";
-import { limitHeapGrowth } from "./heap.ts";
 import { invalidTree, type Located, type TreeReader } from "./reader.ts";
 import { TaskPool } from "./task-pool.ts";
 import { Pauses, toBytePath } from "./walk.ts";
