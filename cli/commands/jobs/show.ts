@@ -74,6 +74,7 @@ function factsOf(job: JobView): Cell[][] {
     ["Owner", job.owner],
     ["Queue", `${spec.queue} (priority ${spec.priority}, ${spec.tier}${spec.preemptible ? ", preemptible" : ""})`],
     ["Job set", spec.jobSet],
+    ["Resumes", spec.resume && `the checkpoints of job ${spec.resume}`],
     ["After", describeParents(spec.after, spec.afterSets)],
     ["After any", describeParents(spec.afterAny, spec.afterAnySets)],
     ["Needs", needs.filter(Boolean).join(", ").replace("with,", "with")],
