@@ -36,7 +36,7 @@ type Work = keyof typeof WORKS;
 
 const options = new Command("npm run bench --")
   .description(
-    "Measure labq on this machine, beside its peers. BullMQ needs redis-server on PATH, and `data` needs sshd and rsync.",
+    "Measure labq on this machine, beside its peers. BullMQ needs redis-server on PATH, `enter` needs sshd, and `data` needs sshd, rsync and uv.",
   )
   .addOption(new Option("--only <works...>", "some of the works").choices(Object.keys(WORKS)))
   .option("--scale <fraction>", "shrink every count, to try the benchmark out", parseScale, 1)

@@ -88,6 +88,22 @@ describe.concurrent("checkpoints", () => {
     expect(fs.readFileSync(lab.path("got/rank-1/trail"), "utf8")).toBe("1c1a1a");
   });
 
+  test("of a gang are resumed rank by rank, or as one shared folder", async (context) => {
+    const lab = await startWorkers(context, { a: [], b: [], c: [], s: SHARED, t: SHARED });
+    const command = `${IN}printf x >> rank-$LABQ_NODE_RANK; echo $(ls) $(cat rank-$LABQ_NODE_RANK)`;
+    const run = async (workers, resume) =>
+      lab.until(await lab.submit({ command, nodes: 2, workers, resume: resume?.id }), "succeeded");
+    const logsOf = (job) => Promise.all([0, 1].map((rank) => lab.log(job, { rank })));
+    const [local, shared] = [await run(["a", "b"]), await run(["s", "t"])];
+    for (const workers of [
+      ["b", "c"],
+      ["s", "t"],
+    ]) {
+      expect(await logsOf(await run(workers, local))).toEqual(["rank-0 xx\n", "rank-1 xx\n"]);
+      expect(await logsOf(await run(workers, shared))).toEqual(["rank-0 rank-1 xx\n", "rank-0 rank-1 xx\n"]);
+    }
+  });
+
   test("of an ended job are copied for one that resumes it, which waits for them and never starts without", async (context) => {
     const lab = await startWorkers(context, { a: [], b: [], s: SHARED, t: SHARED });
     const run = (worker, resume, command = TRAIN) => lab.submit({ command, workers: [worker], resume: resume?.id });

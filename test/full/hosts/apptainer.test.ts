@@ -93,6 +93,16 @@ test("under Apptainer a job sees only its folders, is found on the GPU, outlives
   expect([lab.lines("out"), isAlive(pid)]).toEqual([["saved"], false]);
 });
 
+test("under Apptainer a job reads its input, and cannot change it even as root", async (context) => {
+  const lab = await openLab(context);
+  await lab.addAgent("ada", { env: { PATH: `${installApptainer(lab)}:/usr/bin:/bin` } });
+  lab.write("corpus/text", "stored\n");
+  await lab.run(["data", "push", "corpus", "corpus"]);
+  const command = ["sh", "-c", "cat in/text; echo changed > in/text"];
+  const job = await lab.submit({ image: makeImage(lab.path("image")), command, inputs: { in: "data:corpus" } });
+  expect(await lab.log(job)).toMatch(/stored\n.*Read-only file system/);
+});
+
 test("a job in a SIF keeps its image, which FUSE serves, until it has saved", async (context) => {
   skipUnlessRoot(context);
   const lab = await openLab(context);
