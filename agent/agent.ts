@@ -9,6 +9,8 @@ import { contentIdOf } from "../src/protocol/data/inputs.ts";
 import { FEATURES } from "../src/protocol/features.ts";
 import { messageOf, plural } from "../src/protocol/format.ts";
 import { MIB } from "../src/protocol/limits.ts";
+import { SIGNALS_FEATURE } from "../src/protocol/signals.ts";
+import { STEPS_FEATURE } from "../src/protocol/step.ts";
 import { validate } from "../src/protocol/validate.ts";
 import { VERSION } from "../src/protocol/version.ts";
 import { VISITS_FEATURE } from "../src/protocol/visit.ts";
@@ -104,7 +106,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       journalId: identity.journalId,
       bootId: BOOT_ID,
       version: VERSION,
-      features: [...FEATURES, VISITS_FEATURE, CHECKPOINTS_FEATURE],
+      features: [...FEATURES, VISITS_FEATURE, CHECKPOINTS_FEATURE, SIGNALS_FEATURE, STEPS_FEATURE],
       inventory,
     }),
     condition: () => ({
@@ -123,6 +125,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     has: (ref) => runner.find(ref) !== undefined,
     findMasterPort: (then) => void runner.findPort().then(then),
     checkNeeds: (asked, then) => void needs.check(asked).then(then),
+    findLack: (asked, then) => void needs.findLack(asked).then(then),
     extend: (ref, seconds) => runner.find(ref)?.execution.extend(seconds),
     serveTunnel: (frame) => void serveTunnel(client, frame, runner.find(frame.ref)).catch(() => {}),
     serveVisit: (frame) => void serveVisit(client, frame, runner.find(frame.ref)?.visits).catch(() => {}),

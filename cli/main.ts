@@ -1,19 +1,17 @@
 import type { Command } from "commander";
-import { RequestError } from "../src/client/errors.ts";
-import { SetupError } from "../src/node/setup-error.ts";
-import { ApiError } from "../src/protocol/errors.ts";
-import { rootCommand } from "./parsing/root-command.ts";
+import { SLURM_COMMANDS } from "../src/protocol/slurm/commands.ts";
+import { isExpected } from "./terminal/errors.ts";
 import { exitWhenFlushed, say } from "./terminal/output.ts";
 
 // The reader of stdout may go away, as `head` does. 141 is the exit code of a process that SIGPIPE ends.
 process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? 141 : 1));
 
 try {
-  await (await loadProgram()).parseAsync();
+  const slurmCommand = process.argv[2] === "slurm" && SLURM_COMMANDS.find((name) => name === process.argv[3]);
+  if (!slurmCommand) await (await loadProgram()).parseAsync();
+  else process.exitCode = await (await import("./slurm/run.ts")).runSlurmCommand(slurmCommand, process.argv.slice(4));
 } catch (error) {
-  const isSystemError = error instanceof Error && "syscall" in error;
-  if (!(error instanceof SetupError || error instanceof RequestError || error instanceof ApiError || isSystemError))
-    throw error;
+  if (!isExpected(error)) throw error;
   say(error.message);
   process.exitCode = 1;
 }
@@ -21,7 +19,7 @@ await exitWhenFlushed();
 
 /** Two commands load no others: `labq agent` runs for months, and `labq data push` often has nothing to do. */
 async function loadProgram(): Promise<Command> {
-  const program = rootCommand();
+  const program = (await import("./parsing/root-command.ts")).rootCommand();
   if (process.argv[2] === "agent") (await import("./commands/deployment/agent.ts")).addAgentCommand(program);
   else if (process.argv[2] === "data") (await import("./commands/jobs/data.ts")).addDataCommands(program);
   else return (await import("./program.ts")).program;

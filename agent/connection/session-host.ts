@@ -28,6 +28,9 @@ export interface SessionHost {
   serveLog(ref: AttemptRef, ticket: string): void;
   /** Simulated workers leave these out. */
   checkNeeds?(needs: string[], then: (lack: Lack | undefined) => void): void;
+  /** As `checkNeeds`, but a lack is not remembered. */
+  findLack?(needs: string[], then: (lack: string | undefined) => void): void;
+  signal?(frame: FrameOf<"signal">): void;
   extend?(ref: AttemptRef, timeLimitSeconds: number): void;
   serveTunnel?(frame: FrameOf<"serveTunnel">): void;
   serveVisit?(frame: FrameOf<"serveVisit">): void;

@@ -218,6 +218,12 @@ export class Session {
       case "sample":
         this.#send({ type: "readings", requestId: frame.requestId, cards: this.#host.readings() });
         break;
+      case "look":
+        this.#host.findLack?.(frame.needs, (lack) => this.#send({ type: "looked", requestId: frame.requestId, lack }));
+        break;
+      case "signal":
+        this.#host.signal?.(frame);
+        break;
       case "extend":
         this.#host.extend?.(frame.ref, frame.timeLimitSeconds);
         break;

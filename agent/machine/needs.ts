@@ -39,9 +39,13 @@ export class Needs {
   }
 
   async check(needs: string[]): Promise<Lack | undefined> {
-    const found = await Promise.all(needs.map((need) => this.#has(need)));
-    const need = needs[found.indexOf(false)];
+    const need = await this.findLack(needs);
     return need === undefined ? undefined : { need, isListed: this.#list(need) };
+  }
+
+  async findLack(needs: string[]): Promise<string | undefined> {
+    const found = await Promise.all(needs.map((need) => this.#has(need)));
+    return needs[found.indexOf(false)];
   }
 
   /**

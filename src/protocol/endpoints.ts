@@ -3,19 +3,27 @@
 
 import type * as z from "zod";
 import { browserEndpoints } from "./endpoints/browsers.ts";
+import { bundleEndpoints } from "./endpoints/bundles.ts";
+import { checkEndpoints } from "./endpoints/checks.ts";
 import { clusterEndpoints } from "./endpoints/clusters.ts";
 import type { Endpoint } from "./endpoints/common.ts";
 import { datasetEndpoints } from "./endpoints/datasets.ts";
 import { fileEndpoints } from "./endpoints/files.ts";
 import { jobEndpoints } from "./endpoints/jobs.ts";
+import { ledgerEndpoints } from "./endpoints/ledger.ts";
 import { peopleEndpoints } from "./endpoints/people.ts";
 import { queueEndpoints } from "./endpoints/queues.ts";
+import { stepEndpoints } from "./endpoints/steps.ts";
 import { workerEndpoints } from "./endpoints/workers.ts";
 
 export type { Endpoint };
 
 export const endpoints = {
   ...jobEndpoints,
+  ...bundleEndpoints,
+  ...ledgerEndpoints,
+  ...stepEndpoints,
+  ...checkEndpoints,
   ...fileEndpoints,
   ...datasetEndpoints,
   ...queueEndpoints,

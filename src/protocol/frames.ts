@@ -14,6 +14,7 @@ import {
   SOCKET_MESSAGE_FRAMES_MAX,
   USAGE_BYTES_MAX,
 } from "./limits.ts";
+import { signalName, signalTarget } from "./signals.ts";
 import { describeFlaw, findFlaw, tryParse } from "./validate.ts";
 import { cardReading, condition, inventory, need } from "./worker.ts";
 
@@ -110,6 +111,7 @@ export const agentFrame = z.discriminatedUnion("type", [
   frame("readings", { requestId: randomId, cards: z.array(cardReading).max(CARDS_PER_WORKER_MAX) }),
   /** Sent every few seconds while an attempt is being prepared, and never stored. */
   frame("preparing", { ref: attemptRef, message: z.string().max(500) }),
+  frame("looked", { requestId: randomId, lack: need.optional() }),
   report("condition", { condition: storableCondition }),
   report("started", { ref: attemptRef }),
   report("usage", { ref: attemptRef, usage: storableUsage }),
@@ -130,6 +132,10 @@ const order = z.object({
   prepareSeconds: z.number().optional(),
   inputs: z.array(fixedInput).readonly().optional(),
   checkpoints: checkpointPlan.optional(),
+  /** The id of the first job of its set. */
+  jobSetId: z.int().optional(),
+  /** For a job with `leaderOnly`: each rank's `host`, as in the list of workers, and the CPUs and cards that it holds. */
+  ranks: z.array(z.object({ host: z.string(), cpus: z.number(), gpus: z.int() })).optional(),
   owner: z.string(),
   /** The owner's Unix account, if an admin has recorded one. */
   unixUser: z.string().optional(),
@@ -162,6 +168,10 @@ export const schedulerFrame = z.discriminatedUnion("type", [
   /** Asks for a `condition` report. */
   frame("probe", {}),
   frame("sample", { requestId: randomId }),
+  /** Asks which of these the worker lacks, for a job that has not been submitted. */
+  frame("look", { requestId: randomId, needs: z.array(need) }),
+  /** Sent once, since a signal that is repeated does its harm twice. */
+  frame("signal", { ref: attemptRef, signal: signalName, target: signalTarget }),
   frame("serveLog", { ref: attemptRef, ticket: z.string() }),
   /** To LABQ_PORT, unless `port` is given. */
   frame("serveTunnel", { ref: attemptRef, ticket: z.string(), port: z.int().optional() }),

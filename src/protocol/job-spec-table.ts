@@ -19,6 +19,8 @@ import {
   variableName,
 } from "./fields.ts";
 import * as limits from "./limits.ts";
+import { signalName, signalTarget } from "./signals.ts";
+import { slurmJob } from "./slurm/job.ts";
 import { closedObject } from "./validate.ts";
 
 /**
@@ -208,6 +210,68 @@ const TABLE = {
     kind: "names",
     actedOnBy: "scheduler",
     isPythonOption: false,
+  },
+  afterFailure: {
+    schema: jobIds.describe("Jobs that must fail or be cancelled first"),
+    kind: "ids",
+    actedOnBy: "scheduler",
+    flag: {
+      usage: "--after-failure <jobs>",
+      help: "jobs, or set:NAME, that must end first without success",
+      place: ["when", 46],
+    },
+  },
+  afterFailureSets: {
+    schema: jobSets.describe("Job sets whose present jobs must all end first, and not all succeed"),
+    kind: "names",
+    actedOnBy: "scheduler",
+    isPythonOption: false,
+  },
+  afterStart: {
+    schema: jobIds.describe("Jobs that must start, or be cancelled, first"),
+    kind: "ids",
+    actedOnBy: "scheduler",
+    flag: { usage: "--after-start <jobs>", help: "jobs, or set:NAME, that must start first", place: ["when", 47] },
+  },
+  afterStartSets: {
+    schema: jobSets.describe("Job sets whose present jobs must all start, or be cancelled, first"),
+    kind: "names",
+    actedOnBy: "scheduler",
+    isPythonOption: false,
+  },
+  anyDependency: {
+    schema: z.boolean().optional().describe("One met dependency is enough. Inputs are still awaited"),
+    kind: "boolean",
+    actedOnBy: "scheduler",
+    flag: { usage: "--any-dependency", help: "start once any one of those is met", place: ["when", 48] },
+  },
+  singleton: {
+    schema: z.boolean().optional().describe("Wait until the owner's earlier jobs with this name have ended"),
+    kind: "boolean",
+    actedOnBy: "scheduler",
+    flag: { usage: "--singleton", help: "wait for your earlier jobs with the same --name", place: ["when", 49] },
+  },
+  startAt: {
+    schema: z.iso.datetime({ offset: true }).optional().describe("Wait until this time"),
+    kind: "text",
+    actedOnBy: "scheduler",
+    flag: { usage: "--start-at <time>", help: "wait until a date, or for a span such as 2h", place: ["when", 52] },
+  },
+  leaderOnly: {
+    schema: z.boolean().optional().describe("The command runs on rank 0 alone. The other nodes are held for its steps"),
+    kind: "boolean",
+    actedOnBy: "agent",
+    flag: {
+      usage: "--leader-only",
+      help: "run the command on the first node alone, and hold the others for steps",
+      place: ["how", 15],
+    },
+  },
+  exclusive: {
+    schema: z.boolean().optional().describe("Take each worker whole: all its CPUs and cards, with no other job beside"),
+    kind: "boolean",
+    actedOnBy: "agent",
+    flag: { usage: "--exclusive", help: "the whole machine, with all its CPUs and cards", place: ["needs", 85] },
   },
   nodes: {
     schema: z.int().min(1).max(limits.NODES_MAX).default(1).describe("Workers. Resources are per worker"),
@@ -448,6 +512,30 @@ const TABLE = {
     kind: "seconds",
     actedOnBy: "agent",
     flag: { usage: "--grace <time>", help: "from SIGTERM to SIGKILL (default 30s)", place: ["how", 40] },
+  },
+  warnSignal: {
+    schema: signalName.optional().describe("Sent once, before the time limit"),
+    kind: "text",
+    actedOnBy: "agent",
+    flag: { usage: "--warn-signal <name>", help: "send this before the time limit, such as USR1", place: ["how", 42] },
+  },
+  warnBeforeSeconds: {
+    schema: z.number().min(0).max(86_400).optional().describe("60 unless given"),
+    kind: "seconds",
+    actedOnBy: "agent",
+    flag: { usage: "--warn-before <time>", help: "how long before the limit (default 60s)", place: ["how", 44] },
+  },
+  warnTarget: {
+    schema: signalTarget.optional().describe("`command` unless given"),
+    kind: "word",
+    actedOnBy: "agent",
+    flag: { usage: "--warn-target <whom>", help: "command (the default), steps or all", place: ["how", 46] },
+  },
+  slurm: {
+    schema: slurmJob.optional().describe("Set by labq's Slurm commands"),
+    kind: "text",
+    actedOnBy: "agent",
+    isPythonOption: false,
   },
   interactive: {
     schema: z

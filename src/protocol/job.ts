@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { jobId, reason, timestamp } from "./fields.ts";
 import { jobSpec } from "./job-spec.ts";
+import { stepView } from "./step.ts";
 
 export const LIVE_STATES = ["starting", "running", "unreachable", "stopping"] as const;
 export const ENDED_STATES = ["succeeded", "failed", "cancelled"] as const;
@@ -73,6 +74,7 @@ export const jobView = z
       .describe("The spec's inputs, each with the version that it got"),
     ...attemptView.shape,
     submittedAt: timestamp,
+    steps: z.array(stepView).optional().describe("The first steps of its latest attempt"),
     history: z
       .array(z.object({ at: timestamp, ...reason.shape }))
       .optional()

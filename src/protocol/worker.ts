@@ -49,6 +49,8 @@ export const inventory = z.object({
   /** The worker takes only jobs whose `workerLabels` name this label. */
   dedicatedTo: z.string().max(128).optional(),
   address: z.string().max(255).nullable(),
+  /** A name that resolves to that address. */
+  hostname: z.string().max(255).optional(),
   site: z.string().min(1).max(128).optional(),
   subnet: z.string().max(64).optional(),
   hasSharedDir: z.boolean(),
@@ -92,6 +94,7 @@ export const workerView = z
     version: z.string(),
     site: z.string(),
     address: z.string().nullable(),
+    host: z.string().optional().describe("What other workers reach it by: a name that resolves, or else its address"),
     labels: z.record(z.string(), z.string()),
     cpus: z.number(),
     freeCpus: z.number(),

@@ -4,6 +4,7 @@ import type { Actor } from "../access/actor.ts";
 import type { Cluster } from "../state/cluster.ts";
 import * as agents from "./agents.ts";
 import * as browsers from "./browsers.ts";
+import * as checks from "./checks.ts";
 import * as checkpoints from "./data/checkpoints.ts";
 import * as datasets from "./data/datasets.ts";
 import * as inputs from "./data/inputs.ts";
@@ -18,7 +19,10 @@ import * as queues from "./queues.ts";
 import * as relayed from "./relayed.ts";
 import * as secrets from "./secrets.ts";
 import * as settings from "./settings.ts";
+import * as bundles from "./slurm/bundles.ts";
+import * as ledger from "./slurm/ledger.ts";
 import * as stats from "./stats.ts";
+import * as steps from "./steps.ts";
 import * as submit from "./submit.ts";
 import * as tokens from "./tokens.ts";
 import * as usage from "./usage.ts";
@@ -34,6 +38,10 @@ export const operations = {
   ...jobControl,
   ...relayed,
   ...entering,
+  ...bundles,
+  ...ledger,
+  ...steps,
+  ...checks,
   ...files,
   ...checkpoints,
   ...datasets,

@@ -4,7 +4,7 @@ import { plural } from "../../protocol/format.ts";
 import { CLOSE } from "../../protocol/frames.ts";
 import type { WorkerView } from "../../protocol/worker.ts";
 import { applyLoss } from "../../scheduling/lifecycle/transitions.ts";
-import { stateOf, type Worker, type WorkerRecord } from "../../scheduling/model/worker.ts";
+import { hostOf, stateOf, type Worker, type WorkerRecord } from "../../scheduling/model/worker.ts";
 import type { Actor } from "../access/actor.ts";
 import { tags } from "../host.ts";
 import { reviewAwaitedOutputs } from "../jobs/dependencies.ts";
@@ -120,6 +120,7 @@ function view({ scheduling }: Parts<"scheduling">, worker: Worker): WorkerView {
     version: record.version,
     site: record.site,
     address: inventory.address,
+    host: hostOf(record),
     labels: inventory.labels,
     cpus: inventory.cpus,
     freeCpus: Math.max(0, room.milliCpus) / 1000,

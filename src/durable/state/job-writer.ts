@@ -1,6 +1,6 @@
 import { hasEnded, isLive } from "../../protocol/job.ts";
 import { abridge } from "../../scheduling/lifecycle/abridge.ts";
-import { orderFor } from "../../scheduling/lifecycle/order.ts";
+import { orderFor, ranksOf } from "../../scheduling/lifecycle/order.ts";
 import { planFor } from "../../scheduling/model/checkpoints.ts";
 import { amountsOf } from "../../scheduling/model/fleet.ts";
 import {
@@ -86,7 +86,12 @@ export class JobWriter {
       const checkpoints = plan && { ...plan, resumed: job.resumed && personOf(job.resumed.owner) };
       const start = () => ({
         type: "start" as const,
-        order: { ...orderFor(stores.jobs.unabridge(job), attempt, placement), ...personOf(job.owner), checkpoints },
+        order: {
+          ...orderFor(stores.jobs.unabridge(job), attempt, placement),
+          ...personOf(job.owner),
+          checkpoints,
+          ranks: job.spec.leaderOnly ? ranksOf(job, attempt, scheduling.fleet) : undefined,
+        },
       });
       outbox.tell(worker, job.wholeSpecBytes === undefined ? start() : start);
     }

@@ -192,7 +192,7 @@ export class JobStore {
         if (--jobs < 0 || bytes < 0) return null;
         const { owner, spec, submittedAtMs } = summary.load();
         if (submittedAtMs > submittedByMs) break;
-        needed.add(`${owner} ${spec.code}`);
+        needed.add(`${owner} ${spec.code}`).add(`${owner} ${spec.slurm?.bundle}`);
       }
     }
     return needed;

@@ -57,6 +57,7 @@ export class JobViewer {
       outputsState: isOver ? latest.outputsState : "pending",
       submittedAt: isoTime(job.submittedAtMs),
       finishedAt: timeOrNull(job.finishedAtMs),
+      steps: job.steps && [...job.steps],
       history: job.history?.map(({ atMs, ...item }) => ({ at: isoTime(atMs), ...item })),
     };
   }

@@ -1,5 +1,7 @@
 import type { Order } from "../../protocol/frames.ts";
+import type { Fleet } from "../model/fleet.ts";
 import { type Attempt, type Job, type Placement, refOf, shapeOfJob } from "../model/job.ts";
+import { hostOf } from "../model/worker.ts";
 
 /** A job that only just fits before a reservation must still get time for an ordinary start. */
 const PREPARE_SECONDS_MIN = 5;
@@ -20,6 +22,7 @@ export function orderFor(job: Job, attempt: Attempt, placement: Placement): Orde
     spec: job.spec,
     prepareSeconds: prepareSecondsOf(attempt),
     inputs: job.inputs,
+    jobSetId: job.jobSetId || undefined,
     owner: job.owner,
     command,
     code,
@@ -38,6 +41,14 @@ export function orderFor(job: Job, attempt: Attempt, placement: Placement): Orde
     leaseSeconds: attempt.leaseSeconds,
     gang,
   };
+}
+
+export function ranksOf({ spec }: Job, { placements }: Attempt, { workers }: Fleet): Order["ranks"] {
+  return placements.map(({ workerId, workerName, cardIds }) => {
+    const record = workers.get(workerId)?.record;
+    const cpus = (spec.exclusive && record?.inventory.cpus) || spec.cpus;
+    return { host: record ? hostOf(record) : workerName, cpus, gpus: cardIds.length };
+  });
 }
 
 function prepareSecondsOf({ mustRunByMs, startedAtMs }: Attempt): number | undefined {

@@ -4,6 +4,7 @@ import type { Reason } from "../../protocol/fields.ts";
 import type { AttemptRef } from "../../protocol/frames.ts";
 import { type GpuUsage, HISTORY_ITEMS_MAX, hasEnded, isLive, type JobState } from "../../protocol/job.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
+import type { StepView } from "../../protocol/step.ts";
 import { awaitedHoldersOf, type RankCheckpoints, type Sources } from "./checkpoints.ts";
 import { type Shape, shapeOf } from "./shape.ts";
 import type { Allocation, Assignment } from "./worker.ts";
@@ -60,6 +61,8 @@ export interface Job {
   readonly expiredAttempts?: { log: number; outputs: number };
   /** Oldest first, and capped. */
   readonly history?: readonly (Reason & { atMs: number })[];
+  /** Of the latest attempt, oldest first, and capped. */
+  readonly steps?: readonly StepView[];
   /** Why it ended badly, or is about to. */
   readonly reason: Reason | null;
   readonly submittedAtMs: number;

@@ -152,6 +152,10 @@ export function roomOf({ inventory, condition }: WorkerRecord, occupants: Iterab
   return room;
 }
 
+export function hostOf({ inventory, name }: WorkerRecord): string {
+  return inventory.hostname ?? inventory.address ?? name;
+}
+
 export function stateOf(record: WorkerRecord): WorkerView["state"] {
   if (record.connectionId === null) return "offline";
   if (record.quarantine !== null) return "quarantined";

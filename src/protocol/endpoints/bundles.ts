@@ -1,0 +1,3 @@
+import type { Endpoint } from "./common.ts";
+
+export const bundleEndpoints = {} as const satisfies Record<string, Endpoint>;

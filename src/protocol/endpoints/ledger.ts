@@ -1,0 +1,3 @@
+import type { Endpoint } from "./common.ts";
+
+export const ledgerEndpoints = {} as const satisfies Record<string, Endpoint>;
