@@ -164,6 +164,7 @@ function finishStep(cluster: Cluster): void {
   dispatch(cluster);
   stores.queues.flush();
   stores.dependencies.flush();
+  stores.ledger.flush();
   stores.trees.flush(step.nowMs);
   scheduling.flush();
   cluster.workerWriter.flush(step.nowMs);

@@ -89,7 +89,7 @@ function forget({ stores }: Parts<"stores">, { marks, jobs, snapshots }: Batch):
     const job = stores.jobs.get(id);
     // The job has been retried meanwhile, and is archived again after its next end.
     if (job?.finishedAtMs !== finishedAtMs) continue;
-    stores.jobs.delete(id);
+    stores.jobs.delete(job);
     stores.queues.addAttemptBytes(job, -(job.attemptBytes ?? 0));
     deleted.push(job);
     if ((job.attempt?.number ?? 0) > 1) stores.attempts.deleteOf(id);

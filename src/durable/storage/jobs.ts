@@ -5,6 +5,7 @@ import type { Mark } from "../../scheduling/limits/retention.ts";
 import { type Entry, entryOf } from "../../scheduling/model/backlog.ts";
 import type { Attempt, Job } from "../../scheduling/model/job.ts";
 import type { Sql, SqlValue } from "../host.ts";
+import type { Ledger } from "./ledger.ts";
 
 type Row = { id: number; owner: string; queue: string; job_set_id: number; progress: string; spec: string };
 type Head = { id: number; endedAtMs: number | null; bytes: number };
@@ -53,9 +54,11 @@ function phaseOf(state: JobState): string {
 
 export class JobStore {
   readonly #sql: Sql;
+  readonly #ledger: Ledger;
 
-  constructor(sql: Sql) {
+  constructor(sql: Sql, ledger: Ledger) {
     this.#sql = sql;
+    this.#ledger = ledger;
   }
 
   get(id: number): Job | undefined {
@@ -95,10 +98,12 @@ export class JobStore {
       ...[job.id, job.owner, job.queue, job.jobSetId, job.spec.key ?? null, entryOf(job).tier],
       ...[JSON.stringify(job.spec), progressOf(abridge(job)), ...line],
     );
+    this.#ledger.add(job, groupKey);
   }
 
   /** `job` has been through `abridge`. */
   update(before: Job, job: Job, groupKey: string | null): void {
+    this.#ledger.update(before, job, groupKey);
     // Setting an indexed column is billed even when its value stays.
     if (job.state !== "queued" && phaseOf(before.state) === phaseOf(job.state)) {
       this.#sql.run("UPDATE jobs SET progress = ? WHERE id = ?", progressOf(job), job.id);
@@ -198,8 +203,9 @@ export class JobStore {
     return needed;
   }
 
-  delete(id: number): void {
-    this.#sql.run("DELETE FROM jobs WHERE id = ?", id);
+  delete(job: Job): void {
+    this.#sql.run("DELETE FROM jobs WHERE id = ?", job.id);
+    this.#ledger.remove(job);
   }
 
   /** The newest job with a lower id. */

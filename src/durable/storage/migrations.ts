@@ -72,6 +72,10 @@ export const MIGRATIONS: string[][] = [
       name TEXT NOT NULL, version INTEGER NOT NULL, record TEXT NOT NULL, PRIMARY KEY (name, version)
     ) WITHOUT ROWID`,
   ],
+  [
+    "CREATE TABLE ledger (first_id INTEGER PRIMARY KEY, active_until_ms INTEGER NOT NULL, record TEXT NOT NULL)",
+    "CREATE INDEX ledger_by_activity ON ledger (active_until_ms)",
+  ],
 ];
 
 /** Runs inside the caller's transaction, so a failed migration leaves the old schema whole. */

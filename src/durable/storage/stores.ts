@@ -9,6 +9,7 @@ import { Footprints } from "./footprints.ts";
 import { JobIds } from "./job-ids.ts";
 import { JobSetStore } from "./job-sets.ts";
 import { AttemptStore, JobStore } from "./jobs.ts";
+import { Ledger } from "./ledger.ts";
 import { QueueStore } from "./queues.ts";
 import { Cell, RecordTable } from "./records.ts";
 import { SecretStore } from "./secrets.ts";
@@ -29,12 +30,14 @@ export type Stores = ReturnType<typeof openStores>;
 
 /** The tables that any room may read. The schema must be current. */
 export function openStores(host: Host, sql: Sql, nowMs: number) {
-  const jobs = new JobStore(sql);
+  const ledger = new Ledger(sql);
+  const jobs = new JobStore(sql, ledger);
   const expired = new Cell<Expired>(sql, "expired", { log: FIRST_MARK, outputs: FIRST_MARK, lastJobId: 0 });
   const meter = new WriteMeter(host);
   const lastJobId = Math.max(jobs.lastId(), expired.value.lastJobId);
   return {
     jobs,
+    ledger,
     expired,
     meter,
     attempts: new AttemptStore(sql),

@@ -1,0 +1,81 @@
+// Reads Slurm jobs from the scheduler's ledger.
+
+import type { Client } from "../../../src/client/client.ts";
+import { type LedgerPage, LISTED_IDS_MAX, type Submission, type Task } from "../../../src/protocol/slurm/ledger.ts";
+
+/** A single job or an array's task, with what its submission says of it. */
+export interface ListedJob extends Submission, Omit<Task, keyof Submission> {
+  array?: { id: number; index: number };
+  /** By rank. Empty until it starts. */
+  hosts: string[];
+  /** The cards that it has or had, on all its nodes together. */
+  allocatedGpus: number;
+  /** The scheduler's time at the listing. */
+  nowMs: number;
+  /** Of a row that stands for several tasks of an array, as `foldArrays` gives it. */
+  indexes?: number[];
+}
+
+export interface Listing {
+  /** Oldest first. */
+  jobs: ListedJob[];
+  unknownIds: Set<number>;
+  caller: LedgerPage["caller"];
+}
+
+export interface Selection {
+  /** Of jobs or arrays. */
+  ids?: number[];
+  /** With 0, only unfinished jobs. */
+  endedWithinSeconds?: number;
+  mine?: boolean;
+  name?: string;
+  steps?: boolean;
+}
+
+export async function listJobs(client: Client, { ids, mine, steps, ...filters }: Selection): Promise<Listing> {
+  const query = { ...filters, mine: mine ? "true" : undefined, steps: steps ? "true" : undefined };
+  const distinct = [...new Set(ids)].sort((a, b) => a - b);
+  const groups = Array.from({ length: Math.ceil(distinct.length / LISTED_IDS_MAX) || 1 }, (_, at) =>
+    distinct.slice(at * LISTED_IDS_MAX, (at + 1) * LISTED_IDS_MAX),
+  );
+  const readAll = async (group: number[], cursor?: string): Promise<[LedgerPage, ...LedgerPage[]]> => {
+    const page = await client.call("listSlurmJobs", { query: { ...query, ids: group.join(",") || undefined, cursor } });
+    return page.cursor === null ? [page] : [page, ...(await readAll(group, page.cursor))];
+  };
+  const [first = [], ...others] = groups;
+  const answers = await Promise.all([readAll(first), ...others.map((group) => readAll(group))]);
+  // An id is unknown if no page of its answer had it.
+  const unknownIds = answers.flatMap((pages) => [
+    ...pages.map((page) => new Set(page.unknownIds)).reduce((all, each) => all.intersection(each)),
+  ]);
+  // A task is given twice if its own id and its array's were in different requests.
+  const byId = new Map(answers.flat().flatMap((page) => jobsOf(page).map((job) => [job.id, job] as const)));
+  const jobs = ids?.length === 0 ? [] : [...byId.values()].sort((a, b) => a.id - b.id);
+  return { jobs, unknownIds: new Set(unknownIds), caller: answers[0][0].caller };
+}
+
+/** For each id, the array's tasks or the one job. An unknown id has none. */
+export async function findJobs(client: Client, ids: number[]): Promise<Map<number, ListedJob[]>> {
+  const found = new Map(ids.map((id): [number, ListedJob[]] => [id, []]));
+  for (const job of ids.length > 0 ? (await listJobs(client, { ids })).jobs : [])
+    for (const id of new Set([job.id, job.arrayId ?? job.id])) found.get(id)?.push(job);
+  return found;
+}
+
+function jobsOf({ submissions, tasks, hosts, nowMs }: LedgerPage): ListedJob[] {
+  const hostByName = new Map(hosts);
+  const hostsOf = (names: string[] = []) => names.map((name) => hostByName.get(name) ?? name);
+  return tasks.map(({ gpus = 0, ...task }) => {
+    const submission = submissions[task.submission] as Submission;
+    const { arrayId } = submission;
+    return Object.assign({}, submission, task, {
+      array: arrayId === undefined || task.index === undefined ? undefined : { id: arrayId, index: task.index },
+      hosts: hostsOf(task.workers),
+      onlyWorkers: hostsOf(submission.onlyWorkers),
+      excludedWorkers: hostsOf(submission.excludedWorkers),
+      allocatedGpus: gpus,
+      nowMs,
+    });
+  });
+}
