@@ -21,6 +21,7 @@ export interface Listing {
   jobs: ListedJob[];
   unknownIds: Set<number>;
   caller: LedgerPage["caller"];
+  nowMs: number;
 }
 
 export interface Selection {
@@ -52,7 +53,8 @@ export async function listJobs(client: Client, { ids, mine, steps, ...filters }:
   // A task is given twice if its own id and its array's were in different requests.
   const byId = new Map(answers.flat().flatMap((page) => jobsOf(page).map((job) => [job.id, job] as const)));
   const jobs = ids?.length === 0 ? [] : [...byId.values()].sort((a, b) => a.id - b.id);
-  return { jobs, unknownIds: new Set(unknownIds), caller: answers[0][0].caller };
+  const nowMs = Math.max(...answers.flat().map((page) => page.nowMs));
+  return { jobs, unknownIds: new Set(unknownIds), caller: answers[0][0].caller, nowMs };
 }
 
 /** For each id, the array's tasks or the one job. An unknown id has none. */
