@@ -3,6 +3,7 @@
 import type { EndpointName } from "../protocol/endpoints.ts";
 import { requireSpecSize } from "../protocol/job-spec.ts";
 import * as browserHandlers from "./access/browsers.ts";
+import * as bundleHandlers from "./access/bundles.ts";
 import { putSecret, revealSecrets } from "./access/secrets.ts";
 import { signGrant, TICKET_SECONDS } from "./access/signing.ts";
 import { createToken, removeUser, revokeToken } from "./access/tokens.ts";
@@ -42,6 +43,7 @@ export const handlers: { [Name in EndpointName]?: Handler<Name> } = {
   listInput,
   putSecret,
   revealSecrets,
+  ...bundleHandlers,
   ...browserHandlers,
   ...clusterHandlers,
   createToken,

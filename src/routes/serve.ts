@@ -16,7 +16,7 @@ const COSTLY: EndpointName[] = ["submitJobs", "listOutputs", "listInput", "readH
 export function serve<Name extends EndpointName>(app: Hono<AppEnv>, name: Name, handle: Handler<Name>): void {
   const endpoint: Endpoint = endpoints[name];
   const { method, path } = splitRoute(endpoint);
-  const maxSize = name === "submitJobs" ? BATCH_BYTES_MAX : REQUEST_BYTES_MAX;
+  const maxSize = name === "submitJobs" ? BATCH_BYTES_MAX : (endpoint.bodyBytesMax ?? REQUEST_BYTES_MAX);
   const onError = () => {
     throw new ApiError("too_large", `the request's body may have at most ${maxSize} bytes`);
   };

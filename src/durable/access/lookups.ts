@@ -2,7 +2,7 @@
 
 import { ApiError } from "../../protocol/errors.ts";
 import type { AttemptRef } from "../../protocol/frames.ts";
-import { type Attempt, isAttemptOf, type Job } from "../../scheduling/model/job.ts";
+import { type Attempt, isAttemptOf, type Job, openPlacementOn } from "../../scheduling/model/job.ts";
 import type { Parts } from "../state/cluster.ts";
 import { describeMissing } from "../views/missing.ts";
 import { type Actor, controls } from "./actor.ts";
@@ -44,4 +44,11 @@ export function requireRank(
   if (!job || !attempt || rank < 0)
     throw new ApiError("not_found", `${actor.name} did not run attempt ${ref.attempt} of job ${ref.jobId}`);
   return { job: stores.jobs.unabridge(job), attempt, rank };
+}
+
+/** What is sealed goes only to a worker on which the attempt is still live. */
+export function requireLiveRank(cluster: Parts<"stores" | "scheduling">, actor: Actor, ref: AttemptRef): Job {
+  const { job } = requireRank(cluster, actor, ref);
+  if (isAttemptOf(ref, job.attempt) && openPlacementOn(job, actor.id)) return job;
+  throw new ApiError("conflict", "the attempt has ended");
 }

@@ -23,7 +23,11 @@ export function requireAccess({ stores }: Parts<"stores">, actor: Requester, que
   return settings ?? DEFAULT_QUEUE_SETTINGS;
 }
 
-export function requireCode(cluster: Parts<"stores" | "step">, owner: string, { code }: JobSpec): void {
+export function requireCode(cluster: Parts<"stores" | "step">, owner: string, { code, slurm }: JobSpec): void {
+  if (slurm && !useSnapshot(cluster, { owner, sha256: slurm.bundle })) {
+    const remedy = "it may have expired, so submit the script again";
+    throw new ApiError("invalid_request", `slurm.bundle: ${owner} has no such environment stored; ${remedy}`);
+  }
   if (code === undefined || useSnapshot(cluster, { owner, sha256: code })) return;
   throw new ApiError("invalid_request", `code: ${owner} has no snapshot with this hash; upload it first`);
 }

@@ -2,9 +2,8 @@ import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import { isoTime } from "../../protocol/format.ts";
 import { SECRETS_PER_PERSON_MAX } from "../../protocol/limits.ts";
-import { isAttemptOf, openPlacementOn } from "../../scheduling/model/job.ts";
 import type { Actor } from "../access/actor.ts";
-import { requireRank } from "../access/lookups.ts";
+import { requireLiveRank } from "../access/lookups.ts";
 import type { Parts } from "../state/cluster.ts";
 
 export function listSecrets({ stores }: Parts<"stores">, actor: Actor): AnswerOf<"listSecrets"> {
@@ -35,15 +34,12 @@ export function removeSecret(
   return {};
 }
 
-/** Only to a worker on which the attempt is still live. */
 export function revealSecrets(
   cluster: Parts<"stores" | "scheduling">,
   actor: Actor,
   { body: { ref } }: InputOf<"revealSecrets">,
 ): { name: string; sealed: string }[] {
-  const { job } = requireRank(cluster, actor, ref);
-  if (!isAttemptOf(ref, job.attempt) || !openPlacementOn(job, actor.id))
-    throw new ApiError("conflict", "the attempt has ended");
+  const job = requireLiveRank(cluster, actor, ref);
   return (job.spec.secrets ?? []).map((name) => {
     const secret = cluster.stores.secrets.get(job.owner, name);
     if (!secret) throw new ApiError("not_found", `the secret ${name} has been deleted since the job was submitted`);

@@ -16,6 +16,8 @@ export interface Endpoint {
   params?: z.ZodObject;
   query?: z.ZodObject;
   body?: z.ZodType;
+  /** REQUEST_BYTES_MAX unless given. */
+  bodyBytesMax?: number;
   /** Its body is bytes, which its handler streams. */
   takesBytes?: true;
   /** A browser may send `?ticket=` in place of a token. */

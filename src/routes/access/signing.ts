@@ -3,6 +3,7 @@ import { sign, verify } from "hono/jwt";
 import * as z from "zod";
 import { DEPLOYMENT_SECRET_LENGTH_MIN } from "../../protocol/access.ts";
 import { ApiError } from "../../protocol/errors.ts";
+import { attemptRef } from "../../protocol/frames.ts";
 import type { Bindings } from "../context.ts";
 
 const PREFIX = "labq_";
@@ -12,9 +13,24 @@ export const TICKET_SECONDS = 3600;
 export const grant = z.object({
   cluster: z.string(),
   /** What the grant may be used for. */
-  use: z.enum(["token", "worker", "code", "log", "outputs", "input", "tree", "relay", "signIn", "session", "browse"]),
-  /** The id of a token, worker or channel, or the path of a file. */
+  use: z.enum([
+    "token",
+    "worker",
+    "job",
+    "code",
+    "log",
+    "outputs",
+    "input",
+    "tree",
+    "relay",
+    "signIn",
+    "session",
+    "browse",
+  ]),
+  /** The id of a token, worker or channel, the path of a file, or a job's owner. */
   sub: z.string(),
+  /** The attempt whose credential this is. */
+  ref: attemptRef.optional(),
   /** In seconds since 1970. */
   exp: z.number().optional(),
   /** A sign-in code's id, by which the Scheduler refuses a second use. */

@@ -1,0 +1,42 @@
+// A Slurm job's environment and script are sealed here, so neither R2 nor the Scheduler holds them in the clear.
+import { ApiError } from "../../protocol/errors.ts";
+import type { AppContext } from "../context.ts";
+import { guarded, keyOf } from "../files/bucket.ts";
+import { callScheduler } from "../objects/calls.ts";
+import type { Handler } from "../serve.ts";
+import { keyedHash, seal, splitSealed, unseal, utf8 } from "./sealing.ts";
+import { signGrant } from "./signing.ts";
+
+export const createBundle: Handler<"createBundle"> = async (c, { body }) => {
+  const { caller } = c.var;
+  const bytes = utf8(JSON.stringify(body));
+  // Everybody can see a job's id for its bundle. Under one key for all, they could test a guess by sending it.
+  const id = await keyedHash(c, { purpose: "bundle ids", name: caller.kind === "root" ? "root" : caller.id }, bytes);
+  const { path, isStored } = await callScheduler(c, "createBundle", { id }, true);
+  if (!isStored) {
+    // The path has the owner and the id in it, so a bundle opens nowhere else.
+    const sealed = new Blob(await seal(c, { purpose: "bundles", name: path }, bytes));
+    await guarded(c.env.FILES.put(keyOf(c, path), await sealed.arrayBuffer()));
+    await callScheduler(c, "createBundle", { id, storedBytes: sealed.size }, true);
+  }
+  return c.json({ id });
+};
+
+export const revealBundle: Handler<"revealBundle"> = async (c, input) => {
+  const { ref, hasBundle } = input.body;
+  const { owner, path } = await callScheduler(c, "revealBundle", input, true);
+  const credential = await signGrant(c.env, { cluster: c.var.cluster, use: "job", sub: owner, ref });
+  if (hasBundle) return c.json({ credential });
+  // The bundle is JSON already, and parsing megabytes of it would take more CPU time than the Worker has.
+  const answer = new Blob([`{"credential":${JSON.stringify(credential)},"bundle":`, await open(c, path), "}"]);
+  return new Response(answer, { headers: { "content-type": "application/json" } });
+};
+
+async function open(c: AppContext, path: string): Promise<ArrayBuffer> {
+  const object = await guarded(c.env.FILES.get(keyOf(c, path)));
+  if (!object) throw new ApiError("not_found", "the job's environment is no longer stored; submit the job again");
+  const sealed = splitSealed(await guarded(object.arrayBuffer()));
+  return unseal(c, { purpose: "bundles", name: path }, sealed).catch(() => {
+    throw new ApiError("conflict", "the job's environment was not sealed under this LABQ_SIGNING_KEY; submit it again");
+  });
+}
