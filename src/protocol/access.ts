@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { name, timestamp } from "./fields.ts";
+import type { AttemptRef } from "./frames.ts";
 import { DURATION_SECONDS_MAX } from "./limits.ts";
 import { closedObject } from "./validate.ts";
 
@@ -11,10 +12,20 @@ export const role = z.enum(ROLES);
 export type Role = z.infer<typeof role>;
 
 /** Who sent a request, by its token's signature. Only the Scheduler knows whether the token has been revoked. */
-export type Caller = ({ kind: "root" } | { kind: "token"; id: string } | { kind: "worker"; id: string }) & {
+export type Caller = (
+  | { kind: "root" }
+  | { kind: "token"; id: string }
+  | { kind: "worker"; id: string }
+  | { kind: "job"; id: string; ref: AttemptRef }
+) & {
   /** Given when a browser's session stands in for the token. */
   sessionEndsAtMs?: number;
 };
+
+/** The credentials of all of a person's jobs count as one token, so that many jobs get no more requests or sockets. */
+export function jobsTokenIdOf(owner: string): string {
+  return `jobs:${owner}`;
+}
 
 export const tokenRequest = closedObject({
   name: z.string().min(1).max(200).describe("The person, or a note for an `agent` token"),

@@ -5,6 +5,9 @@ import { CLOSE } from "../../protocol/frames.ts";
 import type { Job } from "../../scheduling/model/job.ts";
 import { tags } from "../host.ts";
 import type { Parts } from "../state/cluster.ts";
+import { requireHolder, requireJobsRight } from "./job-credential.ts";
+
+const ROOT: Actor = { id: "root", name: "admin", role: "admin" };
 
 /** A caller whose token is neither revoked nor expired. */
 export interface Actor {
@@ -14,12 +17,15 @@ export interface Actor {
   role: Role | "worker";
   /** When the token or session expires. Sockets opened with it are closed then. */
   expiresAtMs?: number;
+  /** Set when the caller is this job, with its own credential. */
+  jobId?: number;
 }
 
 export function authorize(
   cluster: Parts<"stores" | "scheduling" | "rateLimiter" | "step">,
   caller: Caller,
   endpoint: EndpointName,
+  input?: unknown,
 ): Actor {
   const { stores, rateLimiter, step } = cluster;
   const actor = identify(cluster, caller);
@@ -35,6 +41,7 @@ export function authorize(
   if (!roles.includes(actor.role)) {
     throw new ApiError("forbidden", `this needs the role ${roles.join(" or ")}; the token's role is ${actor.role}`);
   }
+  if (actor.jobId !== undefined) requireJobsRight(cluster, actor.jobId, endpoint, input);
   const { sessionEndsAtMs } = caller;
   if (sessionEndsAtMs === undefined) return actor;
   if (sessionEndsAtMs <= step.nowMs) throw new ApiError("unauthorized", "the session has expired");
@@ -42,7 +49,11 @@ export function authorize(
 }
 
 function identify({ stores, scheduling, step }: Parts<"stores" | "scheduling" | "step">, caller: Caller): Actor {
-  if (caller.kind === "root") return { id: "root", name: "admin", role: "admin" };
+  if (caller.kind === "root") return ROOT;
+  if (caller.kind === "job") {
+    const { id, owner } = requireHolder({ stores, scheduling }, caller, ROOT.name);
+    return { id: caller.id, name: owner, role: "user", jobId: id };
+  }
   if (caller.kind === "token") {
     const token = stores.tokens.get(caller.id);
     if (!token) throw new ApiError("unauthorized", "the token has been revoked");

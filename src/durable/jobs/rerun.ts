@@ -3,6 +3,7 @@
 import { plainPathOf } from "../../protocol/data/inputs.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import { type JobSpec, mergeField, parseJobSpec, type SpecChanges } from "../../protocol/job-spec.ts";
+import type { SlurmJob } from "../../protocol/slurm/job.ts";
 import type { Condition, Job } from "../../scheduling/model/job.ts";
 import { useSnapshot } from "../expiry/snapshots.ts";
 import type { Parts } from "../state/cluster.ts";
@@ -22,12 +23,17 @@ export function specOfRerun(
     const remedy = 'start another with "labq run --interactive" or "labq shell"';
     throw new ApiError("conflict", `job ${old.id} is interactive, and needs somebody at its input; ${remedy}`);
   }
+  if (old.spec.slurm && owner !== old.owner) {
+    const why = `runs with the environment of ${old.owner}, which may hold their keys`;
+    throw new ApiError("forbidden", `job ${old.id} ${why}, so only they can rerun it`);
+  }
   const repeated = typeof changes.key === "string" ? cluster.stores.jobs.findByKey(owner, changes.key) : undefined;
   // A parent may end between a request and its repeat, which must still give the same spec.
   const dependencies = repeated ? dependencyFieldsOf(repeated.spec) : openDependenciesOf(cluster, old);
   const merged: SpecChanges = { ...inheritedFrom(old, changes), ...dependencies };
   for (const field of [...NEVER_INHERITED, ...displacedBy(changes, old, owner)]) merged[field] = undefined;
   for (const field of Object.keys(changes) as Field[]) merged[field] = mergeField(field, merged[field], changes[field]);
+  if (old.spec.slurm && changes.slurm === undefined) merged.slurm = slurmOfRerun(old.spec.slurm, changes);
   // The schema fills in `cpus: 1`, so that value alone does not show a request.
   if (changes.cpus === 1) merged.cpusRequested ??= true;
   // Removing `vramGb` asks for a whole card, and not for none.
@@ -39,6 +45,11 @@ export function specOfRerun(
   const spec = parseJobSpec(Object.fromEntries(given));
   if (!repeated && changes.code === undefined) requireOldCode(cluster, owner, old, spec);
   return spec;
+}
+
+/** A new command runs in the old environment, and in place of the script. */
+function slurmOfRerun(slurm: SlurmJob, { command }: SpecChanges): SlurmJob {
+  return command !== undefined && slurm.kind === "script" ? { ...slurm, kind: "wrap" } : slurm;
 }
 
 /** A parent that has ended is left out, so that its failure does not cancel the new job. */

@@ -1,4 +1,4 @@
-import type { TokenView, UserView } from "../../protocol/access.ts";
+import { jobsTokenIdOf, type TokenView, type UserView } from "../../protocol/access.ts";
 import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import { type Actor, revoke } from "../access/actor.ts";
@@ -32,7 +32,7 @@ export function removeUser(
     .all()
     .filter((token) => isOf(name, token))
     .map(({ id }) => id);
-  for (const id of revokedTokens) revoke(cluster, id);
+  for (const id of [...revokedTokens, jobsTokenIdOf(name)]) revoke(cluster, id);
   for (const secret of stores.secrets.allOf(name)) stores.secrets.delete(name, secret.name);
   for (const { name: queue, settings } of stores.queues.all()) {
     if (!settings.members.includes(name)) continue;

@@ -1,4 +1,5 @@
 import type { MiddlewareHandler } from "hono";
+import { jobsTokenIdOf } from "../../protocol/access.ts";
 import { DEFAULT_CLUSTER } from "../../protocol/endpoints/clusters.ts";
 import { endpoints } from "../../protocol/endpoints.ts";
 import { ApiError } from "../../protocol/errors.ts";
@@ -22,10 +23,11 @@ async function admitBearer(c: AppContext): Promise<void> {
     return;
   }
   const isSigningIn = `${c.req.method} ${c.req.path}` === endpoints.createSession.route;
-  const grant = await verifyGrant(c.env, token, ["token", "worker", isSigningIn ? "signIn" : "session"]);
-  const { cluster, use, sub, jti, exp = 0 } = grant;
+  const grant = await verifyGrant(c.env, token, ["token", "worker", "job", isSigningIn ? "signIn" : "session"]);
+  const { cluster, use, sub, ref, jti, exp = 0 } = grant;
   c.set("cluster", cluster);
-  c.set("caller", use === "token" || use === "worker" ? { kind: use, id: sub } : await delegatorOf(c, grant));
+  if (use === "job" && ref) c.set("caller", { kind: use, id: jobsTokenIdOf(sub), ref });
+  else c.set("caller", use === "token" || use === "worker" ? { kind: use, id: sub } : await delegatorOf(c, grant));
   if (use === "signIn" && jti) c.set("signInCode", { id: jti, expiresAtMs: exp * 1000 });
 }
 

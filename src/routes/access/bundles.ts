@@ -1,11 +1,17 @@
 // A Slurm job's environment and script are sealed here, so neither R2 nor the Scheduler holds them in the clear.
 import { ApiError } from "../../protocol/errors.ts";
+import { KIB } from "../../protocol/limits.ts";
 import type { AppContext } from "../context.ts";
 import { guarded, keyOf } from "../files/bucket.ts";
 import { callScheduler } from "../objects/calls.ts";
+import { withRetries } from "../objects/errors.ts";
+import { offloaderOf } from "../objects/offload.ts";
 import type { Handler } from "../serve.ts";
 import { keyedHash, seal, splitSealed, unseal, utf8 } from "./sealing.ts";
 import { signGrant } from "./signing.ts";
+
+/** A larger bundle could take more CPU time than the Worker has. */
+const OPENED_IN_WORKER_BYTES_MAX = 512 * KIB;
 
 export const createBundle: Handler<"createBundle"> = async (c, { body }) => {
   const { caller } = c.var;
@@ -27,14 +33,20 @@ export const revealBundle: Handler<"revealBundle"> = async (c, input) => {
   const { owner, path } = await callScheduler(c, "revealBundle", input, true);
   const credential = await signGrant(c.env, { cluster: c.var.cluster, use: "job", sub: owner, ref });
   if (hasBundle) return c.json({ credential });
-  // The bundle is JSON already, and parsing megabytes of it would take more CPU time than the Worker has.
-  const answer = new Blob([`{"credential":${JSON.stringify(credential)},"bundle":`, await open(c, path), "}"]);
+  const object = await guarded(c.env.FILES.get(keyOf(c, path)));
+  if (!object) throw new ApiError("not_found", "the job's environment is no longer stored; submit the job again");
+  if (object.size > OPENED_IN_WORKER_BYTES_MAX && !c.env.isOffloader) {
+    await object.body.cancel();
+    const headers = { authorization: c.req.header("authorization") ?? "" };
+    const request = { method: "POST", headers, body: JSON.stringify(input.body) };
+    return withRetries(() => offloaderOf(c).fetch(c.req.url, request), true);
+  }
+  // The bundle is JSON already, so it need not be parsed.
+  const answer = new Blob([`{"credential":${JSON.stringify(credential)},"bundle":`, await open(c, path, object), "}"]);
   return new Response(answer, { headers: { "content-type": "application/json" } });
 };
 
-async function open(c: AppContext, path: string): Promise<ArrayBuffer> {
-  const object = await guarded(c.env.FILES.get(keyOf(c, path)));
-  if (!object) throw new ApiError("not_found", "the job's environment is no longer stored; submit the job again");
+async function open(c: AppContext, path: string, object: R2ObjectBody): Promise<ArrayBuffer> {
   const sealed = splitSealed(await guarded(object.arrayBuffer()));
   return unseal(c, { purpose: "bundles", name: path }, sealed).catch(() => {
     throw new ApiError("conflict", "the job's environment was not sealed under this LABQ_SIGNING_KEY; submit it again");

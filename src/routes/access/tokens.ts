@@ -1,3 +1,4 @@
+import { jobsTokenIdOf } from "../../protocol/access.ts";
 import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
 import type { AppContext } from "../context.ts";
 import { callScheduler, relayOf } from "../objects/calls.ts";
@@ -23,6 +24,6 @@ export const revokeToken: Handler<"revokeToken"> = async (c, input) => {
 
 export const removeUser: Handler<"removeUser"> = async (c, input) => {
   const answer = await callScheduler(c, "removeUser", input);
-  await withRetries(() => relayOf(c).revoke(answer.revokedTokens), true);
+  await withRetries(() => relayOf(c).revoke([...answer.revokedTokens, jobsTokenIdOf(input.params.name)]), true);
   return c.json(answer);
 };

@@ -19,7 +19,7 @@ export function joinChannel(c: AppContext, channel: string, expiresAtMs: number 
   return openRelaySocket(c, {
     channel,
     side: "client",
-    tokenId: caller.kind === "token" ? caller.id : undefined,
+    tokenId: caller.kind === "token" || caller.kind === "job" ? caller.id : undefined,
     expiresAtMs,
   });
 }
