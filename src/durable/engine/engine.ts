@@ -45,7 +45,7 @@ export class Engine {
     const operation = operations[name] as (...args: unknown[]) => OutputOf<Name>;
     return this.step((cluster) =>
       outcomeOf(() => {
-        const actor = authorize(cluster, caller, name);
+        const actor = authorize(cluster, caller, name, input);
         if (endpoints[name].route.startsWith("GET")) cluster.announcer.noteRead();
         const output = runCharged(cluster, actor, name, () => operation(cluster, actor, input));
         recordIfAdministrative(cluster, actor, name, input);

@@ -21,7 +21,7 @@ export function listSlurmJobs(
   ledger.flush();
   const { endedWithinSeconds: seconds, name } = query;
   const sinceMs = seconds === undefined ? 0 : seconds === 0 ? Number.MAX_SAFE_INTEGER : step.nowMs - seconds * 1000;
-  const isOwnOnly = query.mine || (actor as { jobId?: number }).jobId !== undefined;
+  const isOwnOnly = query.mine || actor.jobId !== undefined;
   const ids = query.ids === undefined ? undefined : new Set(query.ids.split(",").map(Number));
   const unknownIds = new Set(ids);
   const afterId = Number(query.cursor ?? 0);
