@@ -20,6 +20,8 @@ const NOT_IDEMPOTENT: EndpointName[] = [
   "createClusterToken",
   "retryJob",
   "retryJobSet",
+  "signalJob",
+  "requeueJob",
 ];
 
 export interface ClientOptions {
@@ -186,7 +188,9 @@ export class Client {
       headers: { ...this.#headers(), "content-type": "application/json", ...parts.headers },
       body: JSON.stringify(parts.body),
     };
-    const isRetried = ({ status }: RequestError) => status === 429 || !NOT_IDEMPOTENT.includes(name);
+    // A requeue that names its attempt cannot stop the next one.
+    const namesAttempt = name === "requeueJob" && (parts.body as { attempt?: number }).attempt !== undefined;
+    const isRetried = ({ status }: RequestError) => status === 429 || namesAttempt || !NOT_IDEMPOTENT.includes(name);
     return this.retrying(() => this.#send(pathOf(name, parts), init, ANSWER_TIMEOUT_MS), isRetried);
   }
 

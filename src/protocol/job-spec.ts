@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { DEPENDENCY_LISTS } from "./dependencies.ts";
 import { ApiError } from "./errors.ts";
 import { jsonBytesOf } from "./fields.ts";
 import { plural } from "./format.ts";
@@ -26,6 +27,12 @@ export const jobSpec = closedObject(jobSpecFields)
       refuse("secrets", "names a variable that env gives too");
     if (spec.interactive && spec.type === "service")
       refuse("interactive", "cannot be given for a service, which restarts with nobody there");
+    for (const field of ["warnBeforeSeconds", "warnTarget"] as const)
+      if (spec[field] !== undefined && spec.warnSignal === undefined) refuse(field, "needs a warnSignal");
+    if (spec.singleton && spec.name === undefined) refuse("singleton", "needs a name");
+    if (spec.singleton && spec.anyDependency) refuse("singleton", "cannot be given with anyDependency");
+    if (spec.exclusive && spec.vramGb !== undefined)
+      refuse("vramGb", "cannot be given with exclusive, which takes whole cards; use minVramGb");
     const allowed = new Set(spec.workers?.filter((worker) => !spec.excludeWorkers?.includes(worker)));
     if (spec.workers?.length && allowed.size < spec.nodes)
       refuse("workers", `leaves ${plural(allowed.size, "worker")} to choose from, and the job needs ${spec.nodes}`);
@@ -52,9 +59,10 @@ export function gpusOf(spec: { gpus?: number; vramGb?: number }): number {
 }
 
 /** At most: some may be the same, or met already. */
-export function countDependencies({ after, afterAny, afterSets, afterAnySets, inputs = {} }: JobSpec): number {
-  const awaited = Object.values(inputs).filter((source) => !source.startsWith("data:"));
-  return [after, afterAny, afterSets, afterAnySets, awaited].reduce((sum, list) => sum + (list?.length ?? 0), 0);
+export function countDependencies(spec: JobSpec): number {
+  const awaited = Object.values(spec.inputs ?? {}).filter((source) => !source.startsWith("data:"));
+  const lists = DEPENDENCY_LISTS.flatMap(({ ids, sets }) => [spec[ids], spec[sets]]);
+  return lists.reduce((sum, list) => sum + (list?.length ?? 0), awaited.length + (spec.singleton ? 1 : 0));
 }
 
 export function parseJobSpec(input: unknown): JobSpec {

@@ -5,11 +5,12 @@ import type { Reason } from "../../protocol/fields.ts";
 import { type EndedState, hasEnded } from "../../protocol/job.ts";
 import { countDependencies } from "../../protocol/job-spec.ts";
 import { cancel } from "../../scheduling/lifecycle/transitions.ts";
-import type { Job } from "../../scheduling/model/job.ts";
+import { currentSpecOf, type Job } from "../../scheduling/model/job.ts";
 import { type Chore, isInRange, type JobRange } from "../state/chores.ts";
 import type { Parts } from "../state/cluster.ts";
 import { Effort } from "../state/effort.ts";
 import { tellDependents } from "./dependencies.ts";
+import { Namesakes } from "./namesakes.ts";
 import { reviveJob } from "./retry.ts";
 
 /** Live jobs hold machines, so a cancel may spend more on them at once than on the waiting ones. */
@@ -42,12 +43,14 @@ function retryRange(cluster: ChoreParts, range: JobRange & { states: EndedState[
   // Only an admin's range covers every owner.
   const role = range.owner === null ? "admin" : "user";
   const foundSecrets = new Set<string>();
+  const namesakes = new Namesakes(cluster);
   return walk(cluster, range, effort, (job) => {
+    const readsBefore = namesakes.reads;
     if (!hasEnded(job.state) || !range.states.includes(job.state)) return;
-    const outcome = outcomeOf(() => reviveJob(cluster, { name: job.owner, role }, job, foundSecrets));
+    const outcome = outcomeOf(() => reviveJob(cluster, { name: job.owner, role }, job, foundSecrets, namesakes));
     if ("error" in outcome) cluster.stores.jobSets.noteRefusedRetry(job, outcome.error.message);
     // Each parent's state is read, and then its row is written.
-    effort.spendOnDependencies(2 * countDependencies(job.spec));
+    effort.spendOnDependencies(2 * countDependencies(currentSpecOf(job)) + namesakes.reads - readsBefore);
   });
 }
 

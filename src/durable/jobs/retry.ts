@@ -11,8 +11,10 @@ import type { Parts } from "../state/cluster.ts";
 import { type Requester, requireAllowance } from "../state/spending.ts";
 import { Standings } from "../views/standings.ts";
 import { requireAccess, requireRoomForPool, requireRoomForShape, requireSecrets } from "./admission.ts";
-import { findParents, type Parents, ruleOnArchived } from "./dependencies.ts";
+import { findParents, type Parents, ruleOnArchived, withNamesake } from "./dependencies.ts";
 import { requireInputsKept } from "./inputs.ts";
+import { Namesakes } from "./namesakes.ts";
+import { keepCohorts } from "./set-references.ts";
 
 /** Queues an ended job again if it passes every check that a submit makes. Otherwise it throws, and the job stays. */
 export function reviveJob(
@@ -20,15 +22,19 @@ export function reviveJob(
   requester: Requester,
   job: Job,
   foundSecrets?: Set<string>,
+  namesakes = new Namesakes(cluster),
 ): Job {
   const { stores, jobWriter, step } = cluster;
   const timeLimitSeconds = regrantTimeLimit(job, requireQueueForRetry(cluster, requester, job.queue, [job.owner]));
-  const { unmetKeys, inputs } = requireParents(cluster, job);
+  const parents = requireParents(cluster, { ...job, namesake: undefined });
+  const { unmetKeys, inputs, openAlternatives, namesake } = withNamesake(namesakes, job, parents);
   const work = { jobs: 1, dependencies: unmetKeys.length };
   requireAllowance(cluster, requester, work);
-  const { code } = job.spec;
+  const { code, slurm } = job.spec;
   if (code !== undefined && !useSnapshot(cluster, { owner: job.owner, sha256: code }))
     throw new ApiError("conflict", `the code of job ${job.id} has expired; submit it anew`);
+  if (slurm && !useSnapshot(cluster, { owner: job.owner, sha256: slurm.bundle }))
+    throw new ApiError("conflict", `the script and environment of job ${job.id} have expired; submit it anew`);
   requireSecrets(cluster, job.owner, job.spec, foundSecrets);
   requireInputsKept(cluster, job);
 
@@ -37,10 +43,18 @@ export function reviveJob(
     log: lastExpiredAttempt(job, "log", log),
     outputs: lastExpiredAttempt(job, "outputs", outputs),
   };
-  const revived = { ...revive(job, unmetKeys.length), inputs, timeLimitSeconds, expiredAttempts };
+  const revived = {
+    ...revive(job, unmetKeys.length, step.nowMs),
+    inputs,
+    openAlternatives,
+    namesake,
+    timeLimitSeconds,
+    expiredAttempts,
+  };
   requireRoomForShape(cluster, revived);
   requireRoomForPool(cluster, revived);
-  stores.dependencies.replace(dependenciesOf(job).map(keyOfDependency), unmetKeys, job.id);
+  if (namesake) keepCohorts(cluster, [namesake]);
+  stores.dependencies.replace([...dependenciesOf(job).map(keyOfDependency), ...unmetKeys], unmetKeys, job.id);
   stores.meter.charge(requester.name, rowsOf(work), step.nowMs);
   return jobWriter.save(step, job, revived);
 }
@@ -60,7 +74,8 @@ export function requireQueueForRetry(
 /** The job keeps the limit that it had, extensions included, as far as its queue now allows. */
 function regrantTimeLimit({ queue, spec, timeLimitSeconds }: Job, settings: QueueSettings): number | null {
   const granted = unwrap(grantTimeLimit(queue, settings, spec.timeLimitSeconds));
-  if (timeLimitSeconds === null) return granted;
+  const wasLifted = spec.timeLimitSeconds !== undefined && settings.maxTimeLimitSeconds === null;
+  if (timeLimitSeconds === null) return wasLifted ? null : granted;
   return Math.min(timeLimitSeconds, settings.maxTimeLimitSeconds ?? timeLimitSeconds);
 }
 
@@ -79,8 +94,8 @@ function requireParents(cluster: Parts<"stores" | "scheduling" | "step">, job: J
     if (lastJobId !== undefined && cluster.stores.jobSets.get(id))
       throw new ApiError("conflict", `a job set that job ${job.id} waits for has changed too much; submit it anew`);
     const ruling = ruleOnArchived(dependency);
-    // Unless a dependency ended the job, a parent that had to succeed is taken to have done so.
-    if (ruling.state !== "broken" || (condition === "success" && job.reason?.code !== "dependency")) continue;
+    // Unless a dependency ended the job, a parent that had to succeed or fail is taken to have done so.
+    if (ruling.state !== "broken" || (condition !== "outputs" && job.reason?.code !== "dependency")) continue;
     throw new ApiError("conflict", `${describeBroken(job, dependency, ruling.text).message}; submit this one anew`);
   }
   return parents;

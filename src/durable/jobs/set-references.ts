@@ -1,11 +1,12 @@
 // Fixes what a set's name means at a submit: the jobs that the set has then.
 
+import { DEPENDENCY_LISTS } from "../../protocol/dependencies.ts";
 import { ApiError, inField } from "../../protocol/errors.ts";
 import { formatList } from "../../protocol/format.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
 import { COHORTS_PER_SET_MAX } from "../../protocol/limits.ts";
 import { keyOfDependency } from "../../scheduling/lifecycle/dependencies.ts";
-import { CONDITIONS, type Condition, type Dependency } from "../../scheduling/model/job.ts";
+import { CONDITIONS, type Dependency } from "../../scheduling/model/job.ts";
 import type { Parts } from "../state/cluster.ts";
 import type { Requester } from "../state/spending.ts";
 import { type Cohort, pruneUploads, wholeCohortOf } from "../storage/cohorts.ts";
@@ -26,20 +27,24 @@ export function requireNamedSet(cluster: Parts<"stores">, requester: Requester, 
       `several queues have a job set ${name}; say which: ${formatList(choices, 5)}`,
     );
   }
-  const { cohorts = [], lastJobId } = set;
-  if (cohorts.length < COHORTS_PER_SET_MAX || cohorts.at(-1)?.lastJobId === lastJobId) return set;
-  if (findUnawaited(cluster, set)) return set;
+  if (hasRoomForCohort(cluster, set)) return set;
   const limit = `jobs already wait for job set ${name} at ${COHORTS_PER_SET_MAX} different sizes of it`;
   throw new ApiError("conflict", `${limit}; name its jobs by id, or submit this one later`);
 }
 
+export function hasRoomForCohort(cluster: Parts<"stores">, set: JobSet): boolean {
+  const { cohorts = [], lastJobId } = set;
+  if (cohorts.length < COHORTS_PER_SET_MAX || cohorts.at(-1)?.lastJobId === lastJobId) return true;
+  return findUnawaited(cluster, set) !== undefined;
+}
+
 export function fixSetDependencies(cluster: Parts<"stores">, requester: Requester, spec: JobSpec): Dependency[] {
-  const fix = (condition: Condition, field: "afterSets" | "afterAnySets") =>
-    (spec[field] ?? []).map((text) => {
-      const { id, lastJobId } = inField(field, () => requireNamedSet(cluster, requester, spec, text));
+  return DEPENDENCY_LISTS.flatMap(({ condition, sets }) =>
+    (spec[sets] ?? []).map((text) => {
+      const { id, lastJobId } = inField(sets, () => requireNamedSet(cluster, requester, spec, text));
       return { condition, id, lastJobId };
-    });
-  return [...fix("success", "afterSets"), ...fix("end", "afterAnySets")];
+    }),
+  );
 }
 
 /** Call before a set can grow. A cohort outlasts its dependents' wait, since their retries need it too. */

@@ -19,6 +19,7 @@ import * as queues from "./queues.ts";
 import * as relayed from "./relayed.ts";
 import * as secrets from "./secrets.ts";
 import * as settings from "./settings.ts";
+import * as signals from "./signals.ts";
 import * as bundles from "./slurm/bundles.ts";
 import * as ledger from "./slurm/ledger.ts";
 import * as stats from "./stats.ts";
@@ -36,6 +37,7 @@ export const operations = {
   ...submit,
   ...jobs,
   ...jobControl,
+  ...signals,
   ...relayed,
   ...entering,
   ...bundles,

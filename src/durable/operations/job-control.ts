@@ -1,19 +1,18 @@
 import type { InputOf } from "../../protocol/endpoints.ts";
-import { ApiError, unwrap } from "../../protocol/errors.ts";
+import { ApiError } from "../../protocol/errors.ts";
 import { hasEnded, type JobView } from "../../protocol/job.ts";
-import { cancel, cancelledBy, extend } from "../../scheduling/lifecycle/transitions.ts";
-import { grantTimeLimit } from "../../scheduling/limits/time-limit.ts";
+import { cancel, cancelledBy, requeue } from "../../scheduling/lifecycle/transitions.ts";
+import { rowsOf } from "../../scheduling/limits/allowance.ts";
 import type { Job } from "../../scheduling/model/job.ts";
-import { findOvertaken } from "../../scheduling/sharing/current-reservations.ts";
 import type { Actor } from "../access/actor.ts";
 import { requireOwnJob } from "../access/lookups.ts";
+import { applyChanges, requireWaiting } from "../jobs/change.ts";
 import { dispatch } from "../jobs/dispatch.ts";
 import { reviveJob } from "../jobs/retry.ts";
 import type { Parts } from "../state/cluster.ts";
-import { DEFAULT_QUEUE_SETTINGS } from "../storage/queues.ts";
 import { JobViewer } from "../views/jobs.ts";
 
-type ControlParts = Parts<"stores" | "scheduling" | "offers" | "jobWriter" | "step">;
+type ControlParts = Parts<"host" | "stores" | "scheduling" | "offers" | "jobWriter" | "step">;
 
 export function cancelJob(cluster: ControlParts, actor: Actor, { params }: InputOf<"cancelJob">): JobView {
   const { jobWriter, step } = cluster;
@@ -32,17 +31,27 @@ export function releaseJob(cluster: ControlParts, actor: Actor, { params }: Inpu
 }
 
 export function changeJob(cluster: ControlParts, actor: Actor, { params, body }: InputOf<"changeJob">): JobView {
-  const { jobWriter, step } = cluster;
+  return show(cluster, applyChanges(cluster, actor, requireOwnJob(cluster, actor, params.id), body));
+}
+
+export function requeueJob(cluster: ControlParts, actor: Actor, { params, body }: InputOf<"requeueJob">): JobView {
+  const { stores, jobWriter, step } = cluster;
   const job = requireOwnJob(cluster, actor, params.id);
-  if (body.priority !== undefined) requireWaiting(job, "have its priority changed");
-  const changed = { ...job, priority: body.priority ?? job.priority };
-  if (body.timeLimitSeconds === undefined) return show(cluster, jobWriter.save(step, job, changed));
-  requireExtensible(cluster, job, body.timeLimitSeconds);
-  return show(cluster, jobWriter.save(step, job, extend(changed, body.timeLimitSeconds)));
+  const latest = job.attempt?.number ?? 0;
+  const { attempt = latest, reason, held } = body;
+  if (attempt > latest) throw new ApiError("conflict", `job ${job.id} has no attempt ${attempt}; it has had ${latest}`);
+  if (attempt < latest) return show(cluster, job);
+  if (job.isCancelled || hasEnded(job.state) || latest === 0) {
+    const state = job.isCancelled ? "cancelled" : job.state;
+    throw new ApiError("conflict", `the state of job ${job.id} is ${state}; only a running job can be requeued`);
+  }
+  const requeued = requeue(job, `requeued by ${actor.name}${reason ? `: ${reason}` : ""}`, step.nowMs);
+  if (requeued !== job) stores.meter.charge(actor.name, rowsOf({ jobs: 1, dependencies: 0 }), step.nowMs);
+  return show(cluster, jobWriter.save(step, job, held && !job.isHeld ? { ...requeued, isHeld: true } : requeued));
 }
 
 export function retryJob(
-  cluster: ControlParts & Parts<"host" | "chores">,
+  cluster: ControlParts & Parts<"chores">,
   actor: Actor,
   { params }: InputOf<"retryJob">,
 ): JobView {
@@ -60,29 +69,9 @@ export function retryJob(
 
 function setHeld(cluster: ControlParts, job: Job, isHeld: boolean): JobView {
   const { jobWriter, step } = cluster;
-  requireWaiting(job, isHeld ? "be held" : "be released");
+  // A job that is requeued and held can be released before it has stopped.
+  if (isHeld || hasEnded(job.state)) requireWaiting(job, isHeld ? "be held" : "be released");
   return show(cluster, jobWriter.save(step, job, { ...job, isHeld }));
-}
-
-function requireWaiting(job: Job, what: string): void {
-  if (job.state !== "queued")
-    throw new ApiError("conflict", `the state of job ${job.id} is ${job.state}; only a waiting job can ${what}`);
-}
-
-function requireExtensible(
-  { stores, scheduling, step }: Parts<"stores" | "scheduling" | "step">,
-  job: Job,
-  seconds: number,
-): void {
-  if (hasEnded(job.state) || job.state === "stopping")
-    throw new ApiError("conflict", `the state of job ${job.id} is ${job.state}; it is too late to extend it`);
-  if (job.timeLimitSeconds === null) throw new ApiError("conflict", `job ${job.id} has no time limit to extend`);
-  if (seconds < job.timeLimitSeconds)
-    throw new ApiError("invalid_request", `timeLimitSeconds: must be at least the present ${job.timeLimitSeconds}`);
-  const overtakenId = seconds > job.timeLimitSeconds ? findOvertaken(scheduling, job.id, step.nowMs) : undefined;
-  if (overtakenId !== undefined)
-    throw new ApiError("conflict", `job ${job.id} started ahead of job ${overtakenId}, which has reserved its room`);
-  unwrap(grantTimeLimit(job.queue, stores.queues.find(job.queue)?.settings ?? DEFAULT_QUEUE_SETTINGS, seconds));
 }
 
 function show(cluster: ControlParts, job: Job): JobView {

@@ -1,3 +1,4 @@
+import { DEPENDENCY_LISTS } from "../../protocol/dependencies.ts";
 import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
 import { ApiError, type Outcome, outcomeOf, unwrap } from "../../protocol/errors.ts";
 import type { JobView } from "../../protocol/job.ts";
@@ -16,9 +17,10 @@ import {
   requireRoomForShape,
   requireSecrets,
 } from "../jobs/admission.ts";
-import { findParents } from "../jobs/dependencies.ts";
+import { findParents, requireKnownParents, withNamesake } from "../jobs/dependencies.ts";
 import { dispatch } from "../jobs/dispatch.ts";
 import { fixInputs } from "../jobs/inputs.ts";
+import { Namesakes } from "../jobs/namesakes.ts";
 import { isRepeatOf } from "../jobs/repeat.ts";
 import { specOfRerun } from "../jobs/rerun.ts";
 import { fixResumed } from "../jobs/resume.ts";
@@ -27,7 +29,6 @@ import type { Parts } from "../state/cluster.ts";
 import { Effort } from "../state/effort.ts";
 import { requireAllowance, requireStorageShare } from "../state/spending.ts";
 import { JobViewer } from "../views/jobs.ts";
-import { describeMissing } from "../views/missing.ts";
 import { Standings } from "../views/standings.ts";
 
 /** Keys of large jobs make a small batch costly, since each earlier job is read and compared. */
@@ -37,11 +38,13 @@ const NO_WORK: Work = { jobs: 0, dependencies: 0 };
 /** What one request has read so far. */
 class Reads {
   readonly parents: Standings;
+  readonly namesakes: Namesakes;
   readonly secrets = new Set<string>();
   readonly repeats = new Effort(CHUNKS_FOR_REPEATS);
 
   constructor(cluster: Parts<"stores" | "scheduling">) {
     this.parents = new Standings(cluster);
+    this.namesakes = new Namesakes(cluster);
   }
 }
 
@@ -108,7 +111,10 @@ function requireRoomFor(
     if (fresh.length === 0) return NO_WORK;
     return workOf(fresh, (spec) => {
       const unmetIds = findParents(reads.parents, { spec }, cluster.step.nowMs).unmetKeys.length;
-      return unmetIds + countDependencies({ ...spec, after: [], afterAny: [] });
+      return DEPENDENCY_LISTS.reduce(
+        (sum, { ids }) => sum - (spec[ids]?.length ?? 0),
+        countDependencies(spec) + unmetIds,
+      );
     });
   });
   requireStorageShare(cluster, actor.name, specs, isNew);
@@ -134,12 +140,9 @@ function admit(
   requireSecrets(cluster, actor.name, spec, reads.secrets);
   const setDependencies = fixSetDependencies(cluster, actor, spec);
   const dependent = { spec, setDependencies, inputs: fixInputs(cluster, actor, spec) };
-  const { missing, broken, unmetKeys, inputs } = findParents(reads.parents, dependent, step.nowMs);
-  for (const { condition, id } of missing)
-    throw new ApiError(
-      "invalid_request",
-      `${condition === "end" ? "afterAny" : "after"}: ${describeMissing(cluster, id)}`,
-    );
+  const parents = findParents(reads.parents, dependent, step.nowMs);
+  const { broken, inputs, openAlternatives } = parents;
+  requireKnownParents(cluster, parents);
   if (broken?.dependency.condition === "outputs") throw new ApiError("conflict", broken.reason.message);
   const resumed = fixResumed(cluster, actor, spec);
 
@@ -156,14 +159,17 @@ function admit(
     ...(resumed && { resumed }),
     ...(setDependencies.length > 0 && { setDependencies }),
     timeLimitSeconds,
-    unmetDependencies: unmetKeys.length,
+    unmetDependencies: parents.unmetKeys.length,
+    openAlternatives,
   };
-  const job = createJob(submission, step.nowMs);
+  const created = createJob(submission, step.nowMs);
+  const { unmetKeys, namesake } = withNamesake(reads.namesakes, created, parents);
+  const job = namesake ? { ...created, namesake, unmetDependencies: unmetKeys.length } : created;
   requireRoomForShape(cluster, job);
   requireRoomForPool(cluster, job);
 
   if (spec.jobSet !== undefined && !set) stores.jobSets.create(id, queue, spec.jobSet, step.nowMs);
-  keepCohorts(cluster, dependenciesOf({ ...dependent, spec: {} }));
+  keepCohorts(cluster, dependenciesOf({ ...dependent, namesake, spec: {} }));
   jobWriter.add(step, job);
   stores.meter.charge(actor.name, rowsOf({ jobs: 1, dependencies: unmetKeys.length }), step.nowMs);
   if (broken)

@@ -16,11 +16,19 @@ import type { Chores } from "./chores.ts";
 
 type Needed = { stores: Stores; chores: Chores };
 
+/** Call when a job has begun its first attempt or has ended without one, after its set has counted that. */
+export function announceStart(parts: Needed, { id, jobSetId }: Job): void {
+  announceParent(parts, { condition: "start", id });
+  const set = jobSetId === NO_JOB_SET ? undefined : parts.stores.jobSets.get(jobSetId);
+  for (const { lastJobId, unstarted } of set ? cohortsOf(set, id) : [])
+    if (unstarted === 0) announceParent(parts, { condition: "start", id: jobSetId, lastJobId });
+}
+
 /** Call when a job has ended, after its set has counted that. */
 export function announceEnd(parts: Needed, job: Job): void {
   const { id, jobSetId, state } = job;
   if (!hasEnded(state)) return;
-  for (const condition of CONDITIONS) announceParent(parts, { condition, id }, state);
+  for (const condition of CONDITIONS) if (condition !== "start") announceParent(parts, { condition, id }, state);
   const set = jobSetId === NO_JOB_SET ? undefined : parts.stores.jobSets.get(jobSetId);
   for (const cohort of set ? cohortsOf(set, id) : []) {
     const parent = { id: jobSetId, lastJobId: cohort.lastJobId };

@@ -7,6 +7,7 @@ import {
   allocationOf,
   isOpen,
   isReady,
+  isUnstarted,
   isUploading,
   type Job,
   NO_JOB_SET,
@@ -21,7 +22,7 @@ import { withTimingsOf } from "../storage/timings.ts";
 import { usageIntervalOf } from "../storage/usage.ts";
 import type { Chores } from "./chores.ts";
 import type { Deadlines } from "./deadlines.ts";
-import { announceEnd, announceUpload } from "./dependents.ts";
+import { announceEnd, announceStart, announceUpload } from "./dependents.ts";
 import type { Notices } from "./notices.ts";
 import type { Offers } from "./offers.ts";
 import type { SchedulingCache } from "./scheduling-cache.ts";
@@ -45,11 +46,12 @@ export class JobWriter {
   }
 
   add(step: Step, job: Job): void {
-    const { stores, scheduling } = this.#parts;
+    const { stores, scheduling, deadlines } = this.#parts;
     const groupKey = scheduling.chooseGroupKey(job);
     stores.jobs.insert(job, groupKey);
     const group = groupKey === null ? undefined : scheduling.backlog.add(groupKey, job);
     scheduling.demand.observe(group?.shape ?? shapeOfJob(job), scheduling.fleet);
+    if (job.notBeforeMs !== null) deadlines.bringForward("backoff", job.notBeforeMs);
     this.#recordStateChange(step, null, job);
   }
 
@@ -159,6 +161,7 @@ export class JobWriter {
       if (set) pruneUploads(set, stores.jobs, 2);
       stores.jobSets.recordChange(before, job, reason, step.nowMs);
     }
+    if (before && isUnstarted(before)) announceStart(this.#parts, job);
     if (before) announceEnd(this.#parts, job);
   }
 

@@ -50,12 +50,8 @@ export class Notices {
     this.#waiting = new Map(this.#table.all().map((notice) => [notice.queue, notice]));
   }
 
-  jobFailed({ id, queue, owner, spec, reason }: Job): void {
-    this.#add(
-      queue,
-      `Job ${id}${spec.name ? ` (${spec.name})` : ""} of ${owner} failed: ${reason?.message}`,
-      FAILURES_NAMED_MAX,
-    );
+  jobFailed({ id, queue, owner, spec, name = spec.name, reason }: Job): void {
+    this.#add(queue, `Job ${id}${name ? ` (${name})` : ""} of ${owner} failed: ${reason?.message}`, FAILURES_NAMED_MAX);
   }
 
   jobSetChanged({ queue, name, counts }: JobSet): void {

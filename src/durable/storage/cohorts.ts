@@ -3,15 +3,23 @@
 import type { EndedState } from "../../protocol/job.ts";
 import { hasEnded } from "../../protocol/job.ts";
 import { isAfter, type Mark } from "../../scheduling/limits/retention.ts";
-import { hasPartialOutputs, isUploading, type Job } from "../../scheduling/model/job.ts";
+import { hasPartialOutputs, isUnstarted, isUploading, type Job, nameOf } from "../../scheduling/model/job.ts";
 import type { JobStore } from "./jobs.ts";
 
-export type Cohort = { lastJobId: number; jobs: number } & Record<EndedState, number>;
+export type Cohort = { lastJobId: number; jobs: number; unstarted?: number } & Record<EndedState, number>;
+
+const STRETCHES_MAX = 32;
 
 /** The part of a set's record that dependencies read. 0.1.0 kept none of it. */
 export interface CohortBook {
   /** Oldest first. */
   cohorts?: Cohort[];
+  /** How many of the queued members have had an attempt. */
+  waitingAgain?: number;
+  /** The name that every member has, if they have the same. It is empty for members without one. */
+  jobName?: string;
+  /** The longest ranges of ids that hold only members, oldest first. A search for other jobs leaps over them. */
+  stretches?: [firstId: number, lastId: number][];
   withoutOutputs?: number;
   /**
    * The members that have succeeded, and whose workers have yet to store their outputs. It is exact within the kept
@@ -24,19 +32,45 @@ export interface CohortBook {
   firstOutputs?: Mark;
 }
 
-export function wholeCohortOf(set: { lastJobId: number; counts: Record<EndedState, number> }): Cohort {
-  const { succeeded, failed, cancelled } = set.counts;
+export function wholeCohortOf(
+  set: CohortBook & { lastJobId: number; counts: Record<EndedState | "queued", number> },
+): Cohort {
+  const { queued, succeeded, failed, cancelled } = set.counts;
   const jobs = Object.values(set.counts).reduce((sum, count) => sum + count, 0);
-  return { lastJobId: set.lastJobId, jobs, succeeded, failed, cancelled };
+  return { lastJobId: set.lastJobId, jobs, unstarted: queued - (set.waitingAgain ?? 0), succeeded, failed, cancelled };
 }
 
 export function cohortsOf({ cohorts = [] }: CohortBook, jobId: number): Cohort[] {
   return cohorts.filter(({ lastJobId }) => jobId <= lastJobId);
 }
 
+/** The first id of the stretch that holds this one. */
+export function stretchStartOf(book: CohortBook | undefined, id: number): number | undefined {
+  return book?.stretches?.find(([firstId, lastId]) => firstId <= id && id <= lastId)?.[0];
+}
+
+function addMember(book: CohortBook, job: Job): void {
+  const name = nameOf(job) ?? "";
+  book.jobName = job.id === job.jobSetId || book.jobName === name ? name : undefined;
+  const { stretches = [] } = book;
+  const last = stretches.at(-1);
+  if (last?.[1] === job.id - 1) {
+    last[1] = job.id;
+    return;
+  }
+  const lengths = stretches.map(([firstId, lastId]) => lastId - firstId);
+  if (stretches.length >= STRETCHES_MAX) stretches.splice(lengths.indexOf(Math.min(...lengths)), 1);
+  book.stretches = [...stretches, [job.id, job.id]];
+}
+
 /** Call when a member is added, changes its state, or has stored its outputs. */
 export function countInCohorts(book: CohortBook, before: Job | null, job: Job): void {
+  const changeIn = (holds: (each: Job) => boolean) => Number(holds(job)) - Number(before !== null && holds(before));
+  if (!before) addMember(book, job);
+  const waitingAgain = changeIn(({ state, attempt }) => state === "queued" && attempt !== null);
+  if (waitingAgain !== 0) book.waitingAgain = Math.max(0, (book.waitingAgain ?? 0) + waitingAgain);
   for (const cohort of cohortsOf(book, job.id)) {
+    cohort.unstarted = (cohort.unstarted ?? 0) + changeIn(isUnstarted);
     if (before && hasEnded(before.state)) cohort[before.state]--;
     if (hasEnded(job.state)) cohort[job.state]++;
   }

@@ -6,6 +6,7 @@ import { Cell } from "./records.ts";
 export type ParentState = EndedState | "unfinished";
 
 const LISTED = "(SELECT value FROM json_each(?))";
+const OF_CHILD = `FROM dependencies WHERE child_id = ? AND parent_id IN ${LISTED}`;
 
 /**
  * Which jobs wait for what. `parent_id` holds a dependency's key, which SQLite keeps as text where it is no number.
@@ -40,15 +41,28 @@ export class DependencyStore {
     this.#count += keys.length;
   }
 
-  /** For a retried child, which may still have rows for any of its parents. */
+  /** Those of these keys for which the child has a row. */
+  keysOf(childId: number, keys: DependencyKey[]): DependencyKey[] {
+    const query = `SELECT parent_id AS id ${OF_CHILD}`;
+    return this.#sql.all<{ id: DependencyKey }>(query, childId, JSON.stringify(keys)).map(({ id }) => id);
+  }
+
+  /** The newest waiting job with a lower id. The second condition on `phase` lets SQLite use the index. */
+  waitingBefore(id: number): { id: number; owner: string; jobSetId: number } | undefined {
+    return this.#sql.all<{ id: number; owner: string; jobSetId: number }>(
+      `SELECT id, owner, job_set_id AS jobSetId FROM jobs INDEXED BY jobs_by_phase
+       WHERE phase = 'queued' AND phase <> 'succeeded' AND id < ? ORDER BY id DESC LIMIT 1`,
+      id,
+    )[0];
+  }
+
+  /** For a retried or changed child, which may still have rows for any of its parents. */
   replace(keys: DependencyKey[], unmetKeys: DependencyKey[], childId: number): void {
     if (keys.length === 0) return;
-    const rows = `FROM dependencies WHERE child_id = ? AND parent_id IN ${LISTED}`;
-    const found = this.#sql.all<{ id: DependencyKey }>(`SELECT parent_id AS id ${rows}`, childId, JSON.stringify(keys));
-    const stored = new Set(found.map(({ id }) => id));
+    const stored = new Set(this.keysOf(childId, keys));
     const unmet = new Set(unmetKeys);
     const stale = [...stored.difference(unmet)];
-    this.#sql.run(`DELETE ${rows}`, childId, JSON.stringify(stale));
+    this.#sql.run(`DELETE ${OF_CHILD}`, childId, JSON.stringify(stale));
     this.#subtract(stale.length);
     this.add([...unmet.difference(stored)], childId);
   }

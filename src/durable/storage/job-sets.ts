@@ -27,7 +27,7 @@ export type JobSetSummary = Omit<JobSet, "recentEvents">;
 type JobSetFilter = { name?: string; queue?: string };
 type StoredEvent = [jobId: number, attempt: number, state: JobState, atMs: number, reason: Reason | null];
 
-const SUMMARY = "json_remove(record, '$.recentEvents', '$.cohorts', '$.uploadingIds')";
+const SUMMARY = "json_remove(record, '$.recentEvents', '$.cohorts', '$.uploadingIds', '$.stretches')";
 const RECENT_EVENTS_MAX = 50;
 const EVENTS_PER_ROW_MAX = 250;
 
@@ -103,6 +103,11 @@ export class JobSetStore {
     const isWanted = hasPartialOutputs(job) || cohortsOf(this.get(job.jobSetId) ?? {}, job.id).length > 0;
     const set = isWanted ? this.edit(job.jobSetId) : undefined;
     if (set) countInCohorts(set, job, job);
+  }
+
+  recordRename({ jobSetId }: Job): void {
+    const set = this.get(jobSetId)?.jobName === undefined ? undefined : this.edit(jobSetId);
+    if (set) set.jobName = undefined;
   }
 
   noteRefusedRetry({ id: jobId, jobSetId }: Job, message: string): void {

@@ -7,7 +7,7 @@ import { PAGE_ITEMS_MAX } from "../../protocol/limits.ts";
 import { Explainer } from "../../scheduling/explain/explain.ts";
 import { exitCodeOf } from "../../scheduling/lifecycle/transitions.ts";
 import { type Group, groupKeyOf } from "../../scheduling/model/backlog.ts";
-import { type Attempt, isOpen, isReady, type Job } from "../../scheduling/model/job.ts";
+import { type Attempt, currentSpecOf, isOpen, isReady, type Job } from "../../scheduling/model/job.ts";
 import { poolOf } from "../../scheduling/model/shape.ts";
 import type { Parts } from "../state/cluster.ts";
 import { fileStateOfAttempt } from "./file-states.ts";
@@ -65,7 +65,7 @@ export class JobViewer {
   #specOf(job: Job): JobView["spec"] {
     const { env } = job.spec;
     return {
-      ...job.spec,
+      ...currentSpecOf(job),
       queue: job.queue,
       slotPool: poolOf(job.spec),
       priority: job.priority,

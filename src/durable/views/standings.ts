@@ -10,7 +10,7 @@ import {
   unfinishedOf,
 } from "../../scheduling/lifecycle/dependencies.ts";
 import { isAfter } from "../../scheduling/limits/retention.ts";
-import { type Dependency, hasPartialOutputs, isUploading, type Job } from "../../scheduling/model/job.ts";
+import { type Dependency, hasPartialOutputs, isUnstarted, isUploading, type Job } from "../../scheduling/model/job.ts";
 import type { Parts } from "../state/cluster.ts";
 import { wholeCohortOf } from "../storage/cohorts.ts";
 import type { ParentState } from "../storage/dependencies.ts";
@@ -47,6 +47,7 @@ export class Standings {
     const job = this.#cluster.scheduling.findJob(id);
     if (!job) return undefined;
     const standing = standingOfState(id, hasEnded(job.state) ? job.state : "unfinished");
+    if (dependency.condition === "start") return { ...standing, unstarted: Number(isUnstarted(job)) };
     if (!job.spec.outputs?.length) return { ...standing, outputsFault: `job ${id} was submitted with no outputs` };
     if (job.state !== "succeeded") return standing;
     const isPending = fileStateOfAttempt(this.#cluster, job, job.attempt, "outputs") === "pending";
@@ -84,7 +85,7 @@ export class Standings {
 }
 
 function isDecidedByState({ condition, lastJobId }: Dependency): boolean {
-  return lastJobId === undefined && condition !== "outputs";
+  return lastJobId === undefined && condition !== "outputs" && condition !== "start";
 }
 
 export function standingOfState(id: number, state: ParentState): Standing {

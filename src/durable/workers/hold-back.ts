@@ -8,6 +8,7 @@ import {
   withFailingSet,
   withOutcome,
 } from "../../scheduling/lifecycle/hold-back.ts";
+import { REQUEUED } from "../../scheduling/lifecycle/transitions.ts";
 import { type Job, NO_JOB_SET } from "../../scheduling/model/job.ts";
 import type { Worker } from "../../scheduling/model/worker.ts";
 import type { Parts } from "../state/cluster.ts";
@@ -21,6 +22,8 @@ export function tallyExit(cluster: Needed, worker: Worker, job: Job, { exitCode,
   const set = job.jobSetId === NO_JOB_SET || job.spec.nodes > 1 ? undefined : stores.jobSets.edit(job.jobSetId);
   // Checkpoints that have gone are missing for every worker.
   if (!set || (job.resumed && isJobsFault)) return;
+  // A job that has requeued itself may exit with any code.
+  if (job.attempt?.verdict?.reason.code === REQUEUED) return;
   const { record } = worker;
   if (failure === null || failure.code === "start_failed") {
     set.tallies = withOutcome(set.tallies ?? {}, record.id, job.id, exitCode === 0 && failure === null);

@@ -1,10 +1,12 @@
 import * as z from "zod";
 import { problem } from "../errors.ts";
-import { durationSeconds, jobId, name } from "../fields.ts";
+import { jobId, name } from "../fields.ts";
 import { jobRecord } from "../history.ts";
 import { attemptView, jobState, jobView } from "../job.ts";
-import { jobSpec, priority, specChanges } from "../job-spec.ts";
+import { jobChanges } from "../job-changes.ts";
+import { jobSpec, specChanges } from "../job-spec.ts";
 import { BATCH_JOBS_MAX } from "../limits.ts";
+import { signalName, signalTarget } from "../signals.ts";
 import { closedObject } from "../validate.ts";
 import { visitKind } from "../visit.ts";
 import { ADMINS, cursor, type Endpoint, limit, ofJob, onJob, READERS, SUBMITTERS, wholeNumber } from "./common.ts";
@@ -81,8 +83,24 @@ export const jobEndpoints = {
   changeJob: {
     ...onJob,
     route: "PATCH /v1/jobs/{id}",
-    summary: "Change a waiting job's priority, or extend a job's time limit",
-    body: closedObject({ priority: priority.optional(), timeLimitSeconds: durationSeconds.optional() }),
+    summary: "Change a waiting job. A running job can be renamed, and its time limit extended",
+    body: jobChanges,
+  },
+  requeueJob: {
+    ...onJob,
+    route: "POST /v1/jobs/{id}/requeue",
+    summary: "Stop a running job and queue it again, with no retry used",
+    body: closedObject({
+      reason: z.string().max(500).optional(),
+      held: z.boolean().optional().describe("Then wait until released"),
+      attempt: z.int().positive().optional().describe("The attempt to stop. With it, the request is safe to repeat"),
+    }),
+  },
+  signalJob: {
+    ...onJob,
+    route: "POST /v1/jobs/{id}/signal",
+    summary: "Send a signal to a running job, on each of its workers",
+    body: closedObject({ signal: signalName, target: signalTarget.default("command") }),
   },
   forwardJob: {
     route: "GET /v1/jobs/{id}/forward",

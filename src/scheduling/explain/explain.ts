@@ -4,8 +4,9 @@ import type { Reason } from "../../protocol/fields.ts";
 import { formatDuration, formatList, formatMemory, formatNumber, isoTime, plural } from "../../protocol/format.ts";
 import { SHAPES_PER_QUEUE_MAX } from "../../protocol/limits.ts";
 import { describeWait } from "../lifecycle/dependencies.ts";
+import { REQUEUED } from "../lifecycle/transitions.ts";
 import type { Group } from "../model/backlog.ts";
-import { type Dependency, isReady, type Job } from "../model/job.ts";
+import { type Dependency, isReady, type Job, startAtMsOf } from "../model/job.ts";
 import { whyCannotSend } from "../model/worker.ts";
 import { eligibleWorkers, findAbsentHolder } from "../placement/eligibility.ts";
 import { findRefusal } from "../placement/fit.ts";
@@ -56,9 +57,15 @@ export class Explainer {
     }
     if (job.isHeld) return { code: "held", message: "held until it is released" };
     if (job.unmetDependencies > 0) return describeWait(job, this.#waitOf);
+    const startAtMs = startAtMsOf(job) ?? 0;
+    if (startAtMs >= (job.notBeforeMs ?? 0)) {
+      const wait = formatDuration(Math.max(0, startAtMs - this.#nowMs) / 1000);
+      return { code: "start_time", message: `waits until ${isoTime(startAtMs).slice(0, 19)}Z, in ${wait}` };
+    }
     const wait = formatDuration(Math.max(0, (job.notBeforeMs ?? 0) - this.#nowMs) / 1000);
     const failure = `attempt ${job.attempt?.number}: ${job.attempt?.verdict?.reason.message}`;
-    const next = job.spec.type === "service" ? "restarts" : `retry ${job.retriesUsed} of ${job.spec.retries}`;
+    const isRestart = job.spec.type === "service" || job.attempt?.verdict?.reason.code === REQUEUED;
+    const next = isRestart ? "restarts" : `retry ${job.retriesUsed} of ${job.spec.retries}`;
     const budget = job.waitsForBudget ? ", when the cluster's write budget starts again" : "";
     return { code: "backoff", message: `${next} in ${wait}${budget}, after ${failure}` };
   }

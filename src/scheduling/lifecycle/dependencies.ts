@@ -1,5 +1,6 @@
 // What a job can wait for. A parent is a job or a cohort of a set, and a job counts as a cohort of one.
 
+import { DEPENDENCY_LISTS, type DependencyFields } from "../../protocol/dependencies.ts";
 import type { Reason } from "../../protocol/fields.ts";
 import { formatList, plural } from "../../protocol/format.ts";
 import type { Condition, Dependency, Job } from "../model/job.ts";
@@ -14,6 +15,8 @@ export interface Standing {
   succeeded: number;
   failed: number;
   cancelled: number;
+  /** How many wait for their first attempt. Known only where the condition is `start`. */
+  unstarted?: number;
   /** How many have succeeded and have yet to store their outputs. */
   uploading: number;
   /** Why the outputs can never be had whole. */
@@ -35,6 +38,16 @@ const RULES: Record<Condition, (parent: Standing) => Ruling | undefined> = {
     return succeeded < jobs ? waitFor(parent, "succeed") : undefined;
   },
   end: (parent) => (unfinishedOf(parent) > 0 ? waitFor(parent, "end") : undefined),
+  failure(parent) {
+    const { label, isSet, jobs, succeeded } = parent;
+    if (unfinishedOf(parent) > 0) return waitFor(parent, isSet ? "end" : "fail");
+    const text = `${label}, which had to fail first, ${isSet ? "has no job that did not succeed" : "succeeded"}`;
+    return succeeded === jobs ? { state: "broken", text } : undefined;
+  },
+  start(parent) {
+    const count = Math.min(parent.unstarted ?? 0, unfinishedOf(parent));
+    return count > 0 ? waitFor(parent, "start", count) : undefined;
+  },
   outputs(parent) {
     const { label, isSet, succeeded, uploading, outputsFault } = parent;
     if (outputsFault !== undefined) return { state: "broken", text: outputsFault };
@@ -54,8 +67,8 @@ export function unfinishedOf(counts: Pick<Standing, "jobs" | "succeeded" | "fail
   return counts.jobs - counts.succeeded - counts.failed - counts.cancelled;
 }
 
-function waitFor(parent: Standing, verb: string): Ruling {
-  const some = parent.isSet ? `${unfinishedOf(parent)} of the ${plural(parent.jobs, "job")} of ` : "";
+function waitFor(parent: Standing, verb: string, count = unfinishedOf(parent)): Ruling {
+  const some = parent.isSet ? `${count} of the ${plural(parent.jobs, "job")} of ` : "";
   return { state: "waiting", text: `${some}${parent.label} to ${verb}` };
 }
 
@@ -82,17 +95,25 @@ export function dependencyOfKey(key: DependencyKey): Dependency {
   return { condition: condition as Condition, id: Number(id), lastJobId: lastJobId ? Number(lastJobId) : undefined };
 }
 
-export type Dependent = Pick<Job, "inputs" | "setDependencies"> & { spec: Pick<Job["spec"], "after" | "afterAny"> };
+export type Dependent = Pick<Job, "inputs" | "setDependencies" | "dependencies" | "namesake"> & {
+  spec: DependencyFields;
+};
 
 /** Each once. The spec must be whole. */
-export function dependenciesOf({ spec, inputs = [], setDependencies = [] }: Dependent): Dependency[] {
+export function dependenciesOf(job: Dependent): Dependency[] {
+  const { spec, dependencies = spec, inputs = [], setDependencies = [], namesake } = job;
   const all = [
     ...inputs.flatMap((input) => dependencyOfInput(input) ?? []),
     ...setDependencies,
-    ...(spec.after ?? []).map((id): Dependency => ({ condition: "success", id })),
-    ...(spec.afterAny ?? []).map((id): Dependency => ({ condition: "end", id })),
+    ...(namesake ? [namesake] : []),
+    ...DEPENDENCY_LISTS.flatMap(({ condition, ids }) => dependencies[ids]?.map((id) => ({ condition, id })) ?? []),
   ];
   return all.length < 2 ? all : [...new Map(all.map((each) => [keyOfDependency(each), each])).values()];
+}
+
+/** Whether it is one of several, of which one is enough. */
+export function isAlternative({ spec, dependencies = spec }: Dependent, { condition }: Dependency): boolean {
+  return dependencies.anyDependency === true && condition !== "outputs";
 }
 
 type Input = NonNullable<Job["inputs"]>[number];
@@ -119,8 +140,9 @@ export function withSuccesses<Each extends Dependent>(
   return { ...job, inputs: job.inputs?.map(fix) };
 }
 
-export function describeBroken({ inputs }: Dependent, dependency: Dependency, text: string): Reason {
-  const input = inputs?.find((each) => isInputOf(dependency, each));
+export function describeBroken(job: Dependent, dependency: Dependency, text: string): Reason {
+  if (isAlternative(job, dependency)) return { code: "dependency", message: `no dependency can be met: ${text}` };
+  const input = job.inputs?.find((each) => isInputOf(dependency, each));
   // A reason has at most 1,000 characters, and a path can be longer.
   const message = input ? `the input ${input.path.slice(0, 200)}=${input.source} cannot arrive: ${text}` : text;
   return { code: "dependency", message };
@@ -128,20 +150,34 @@ export function describeBroken({ inputs }: Dependent, dependency: Dependency, te
 
 export function applyRuling(job: Job, dependency: Dependency, ruling: Ruling, nowMs: number): Job {
   if (job.state !== "queued" || job.unmetDependencies === 0 || ruling.state === "waiting") return job;
+  if (isAlternative(job, dependency)) {
+    const { openAlternatives: open = 0, unmetDependencies } = job;
+    if (open === 0) return job;
+    const closed = ruling.state === "met" ? open : 1;
+    if (ruling.state === "met" || open > 1)
+      return { ...job, openAlternatives: open - closed, unmetDependencies: unmetDependencies - closed };
+  }
   if (ruling.state === "broken") return cancel(job, describeBroken(job, dependency, ruling.text), nowMs);
   return withSuccesses({ ...job, unmetDependencies: job.unmetDependencies - 1 }, dependency, ruling.succeeded, nowMs);
 }
+
+const VERBS = { success: "succeed", end: "end", failure: "fail", start: "start" };
 
 /**
  * `textOf` says what one dependency still waits for. It is not asked about the lists of ids, which can be long,
  * so those get one count between them.
  */
 export function describeWait(job: Job, textOf: (dependency: Dependency) => string | undefined): Reason {
-  const texts = dependenciesOf({ ...job, spec: {} }).flatMap((dependency) => textOf(dependency) ?? []);
+  const { spec, dependencies = spec, openAlternatives } = job;
+  const isOpen = (dependency: Dependency) => openAlternatives !== 0 || !isAlternative(job, dependency);
+  const texts = dependenciesOf({ ...job, spec: {}, dependencies: {} })
+    .filter(isOpen)
+    .flatMap((dependency) => textOf(dependency) ?? []);
   const left = job.unmetDependencies - texts.length;
-  const lists = Object.entries({ succeed: job.spec.after, end: job.spec.afterAny })
-    .map(([verb, ids]) => ({ verb, ids: [...new Set(ids)].map(String) }))
-    .filter(({ ids }) => ids.length > 0);
+  const lists = DEPENDENCY_LISTS.map(({ condition, ids }) => ({
+    verb: VERBS[condition],
+    ids: [...new Set(dependencies[ids])].map(String),
+  })).filter(({ ids }) => ids.length > 0);
   if (left > 0 && lists.length > 0) {
     const whom = lists.length === 1 && lists[0]?.ids.length === 1 ? "job" : `${left} of jobs`;
     texts.push(`${whom} ${lists.map(({ verb, ids }) => `${formatList(ids, 5)} to ${verb}`).join(" and ")}`);
@@ -149,5 +185,7 @@ export function describeWait(job: Job, textOf: (dependency: Dependency) => strin
   const more = texts.length > 4 ? `, and ${texts.length - 4} more` : "";
   // The last dependency can be met a moment before a chore tells the job.
   const what = texts.slice(0, 4).join(", and for ") || "the scheduler to apply its last dependency";
-  return { code: "dependency", message: `waits for ${what}${more}` };
+  const isOneEnough = openAlternatives !== undefined && openAlternatives > 1;
+  const note = job.namesake ? ", as a singleton" : isOneEnough ? "; one of those is enough" : "";
+  return { code: "dependency", message: `waits for ${what}${more}${note}` };
 }

@@ -1,6 +1,6 @@
 import type { Order } from "../../protocol/frames.ts";
 import type { Fleet } from "../model/fleet.ts";
-import { type Attempt, type Job, type Placement, refOf, shapeOfJob } from "../model/job.ts";
+import { type Attempt, type Job, nameOf, type Placement, refOf, shapeOfJob } from "../model/job.ts";
 import { hostOf } from "../model/worker.ts";
 
 /** A job that only just fits before a reservation must still get time for an ordinary start. */
@@ -19,7 +19,7 @@ export function orderFor(job: Job, attempt: Attempt, placement: Placement): Orde
   };
   return {
     ref: refOf(job.id, attempt),
-    spec: job.spec,
+    spec: { ...job.spec, name: nameOf(job) },
     prepareSeconds: prepareSecondsOf(attempt),
     inputs: job.inputs,
     jobSetId: job.jobSetId || undefined,

@@ -13,7 +13,8 @@ export const ANY_PROGRAM = "";
 export function testedProgramOf(spec: JobSpec): string | null {
   const program = programOf(spec);
 
-  const bringsItsOwn = (spec.env?.PATH ?? spec.deps ?? spec.conda ?? spec.image) !== undefined;
+  // A bundle holds its submitter's PATH.
+  const bringsItsOwn = (spec.env?.PATH ?? spec.slurm?.bundle ?? spec.deps ?? spec.conda ?? spec.image) !== undefined;
   // A path, such as into one person's virtual environment, is no fault of the machines that lack it.
   return program.includes("/") || bringsItsOwn || program.length > 500 ? null : program;
 }

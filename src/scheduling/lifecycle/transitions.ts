@@ -5,7 +5,16 @@ import type { Reason } from "../../protocol/fields.ts";
 import { type AttemptRef, type Exit, PREPARATION_OVERRAN } from "../../protocol/frames.ts";
 import { type GpuUsage, hasEnded, isLive } from "../../protocol/job.ts";
 import { mayUseSharedDir, nextSourcesOf, ownSourcesOf } from "../model/checkpoints.ts";
-import { type Attempt, isAttemptOf, isOpen, type Job, type Placement, type Verdict } from "../model/job.ts";
+import {
+  type Attempt,
+  isAttemptOf,
+  isOpen,
+  type Job,
+  type Placement,
+  startAtMsOf,
+  type Verdict,
+  withHistoryItem,
+} from "../model/job.ts";
 import type { Assignment } from "../model/worker.ts";
 import { leaseSecondsOf } from "./lease.ts";
 
@@ -16,8 +25,11 @@ const SERVICE_BACKOFF_MS_MAX = 3_600_000;
 const FAILED_WORKERS_MAX = 8;
 /** About what one rank of one attempt takes in storage, without its log. */
 const PLACEMENT_BYTES = 500;
-/** A service that ran this long starts its backoff afresh. */
+/** A service or a requeued job that ran this long starts its backoff afresh. */
 const HEALTHY_RUN_MS = 600_000;
+export const REQUEUED = "requeued";
+/** Why the other ranks of a job with `leaderOnly` are stopped when rank 0 has succeeded. */
+const LEADER_FINISHED: Reason = { code: "finished", message: "rank 0 has finished, and the others are being stopped" };
 
 export type Submission = Pick<
   Job,
@@ -31,10 +43,11 @@ export type Submission = Pick<
   | "setDependencies"
   | "timeLimitSeconds"
   | "unmetDependencies"
+  | "openAlternatives"
 >;
 
 export function createJob(submission: Submission, nowMs: number): Job {
-  return {
+  const job: Job = {
     ...submission,
     priority: submission.spec.priority,
     state: "queued",
@@ -47,6 +60,7 @@ export function createJob(submission: Submission, nowMs: number): Job {
     submittedAtMs: nowMs,
     finishedAtMs: null,
   };
+  return awaitStartTime(job, nowMs);
 }
 
 export interface AcceptedOffer extends Pick<Attempt, "nonce" | "master" | "offeredAtMs" | "mustRunByMs"> {
@@ -77,7 +91,7 @@ export function beginAttempt(job: Job, { assignments, ...offer }: AcceptedOffer,
     startedAtMs: nowMs,
     finishedAtMs: null,
   };
-  return { ...job, state: "starting", attempt };
+  return { ...job, state: "starting", attempt, steps: undefined };
 }
 
 /** One worker's part in one attempt. */
@@ -100,8 +114,9 @@ export function applyReachability(job: Job, rank: Rank, isUnreachable: boolean, 
 
 export function applyExit(job: Job, rank: Rank, exit: Exit, nowMs: number): Job {
   const failure = exit.failure ?? (exit.exitCode === 0 ? null : describeExitCode(exit.exitCode));
+  const wasReleased = job.attempt?.verdict?.reason.code === LEADER_FINISHED.code;
   const change = (placement: Placement): Partial<Placement> => ({
-    state: failure === null ? "succeeded" : job.attempt?.verdict ? "cancelled" : "failed",
+    state: failure === null || wasReleased ? "succeeded" : job.attempt?.verdict ? "cancelled" : "failed",
     exitCode: exit.exitCode,
     finishedAtMs: nowMs,
     isUnreachable: false,
@@ -149,12 +164,28 @@ export function applyStored<File extends "log" | "outputs">(
     : attempt;
 }
 
+/** Call when `notBeforeMs` has come. The job may have been given a later start time during its backoff. */
 export function endBackoff(job: Job): Job {
-  return { ...job, notBeforeMs: null, waitsForBudget: undefined };
+  return awaitStartTime(withoutDelay(job), job.notBeforeMs ?? 0);
+}
+
+/** A backoff that is under way runs to its end. */
+export function withStartAt(job: Job, startAtMs: number | null, nowMs: number): Job {
+  const isInBackoff = job.notBeforeMs !== null && !job.waitsForStartTime;
+  return isInBackoff ? { ...job, startAtMs } : awaitStartTime({ ...withoutDelay(job), startAtMs }, nowMs);
+}
+
+function awaitStartTime(job: Job, nowMs: number): Job {
+  const startAtMs = startAtMsOf(job);
+  return startAtMs !== null && startAtMs > nowMs ? { ...job, notBeforeMs: startAtMs, waitsForStartTime: true } : job;
+}
+
+function withoutDelay(job: Job): Job {
+  return { ...job, notBeforeMs: null, waitsForStartTime: undefined, waitsForBudget: undefined };
 }
 
 export function waitForBudget(job: Job, untilMs: number): Job {
-  return { ...job, notBeforeMs: untilMs, waitsForBudget: true };
+  return { ...job, notBeforeMs: untilMs, waitsForStartTime: undefined, waitsForBudget: true };
 }
 
 export function extend(job: Job, timeLimitSeconds: number): Job {
@@ -166,7 +197,7 @@ export function cancel(job: Job, reason: Reason, nowMs: number): Job {
   if (hasEnded(job.state) || job.isCancelled) return job;
   const cancelled = { ...job, isCancelled: true, reason };
   if (!job.attempt || job.state === "queued") {
-    return { ...endBackoff(cancelled), state: "cancelled", finishedAtMs: nowMs };
+    return { ...withoutDelay(cancelled), state: "cancelled", finishedAtMs: nowMs };
   }
   return deriveState(cancelled, { ...job.attempt, verdict: job.attempt.verdict ?? { reason, rank: null } }, nowMs);
 }
@@ -181,10 +212,19 @@ export function preempt(job: Job, preemptedBy: number, nowMs: number): Job {
   return deriveState(job, { ...job.attempt, verdict: { reason, rank: null, preemptedBy } }, nowMs);
 }
 
+/** Stops the attempt, and queues the job again however the attempt then ends. Only a cancel overrides it. */
+export function requeue(job: Job, message: string, nowMs: number): Job {
+  const { attempt } = job;
+  if (!attempt || !isLive(job.state) || job.isCancelled || attempt.verdict?.reason.code === REQUEUED) return job;
+  const reason = { code: REQUEUED, message };
+  const verdict = { ...attempt.verdict, reason, rank: null };
+  return deriveState(withHistoryItem(job, reason, nowMs), { ...attempt, verdict }, nowMs);
+}
+
 /** Queues an ended job again under the same id, so that it finds its checkpoints. */
-export function revive(job: Job, unmetDependencies: number): Job {
+export function revive(job: Job, unmetDependencies: number, nowMs: number): Job {
   const fresh = { isCancelled: false, isHeld: false, retriesUsed: 0, reason: null, finishedAtMs: null };
-  return { ...job, ...fresh, state: "queued", unmetDependencies };
+  return awaitStartTime({ ...job, ...fresh, state: "queued", unmetDependencies, requeuesInARow: undefined }, nowMs);
 }
 
 export function exitCodeOf({ placements, verdict, finishedAtMs }: Attempt): number | null {
@@ -207,10 +247,27 @@ function changeRank(
   const changed = placement && change(placement);
   if (!changed) return job;
   const placements = attempt.placements.with(rank, { ...placement, ...changed });
-  // When a machine dies, the other ranks crash long before its loss is known, so the loss replaces their verdict.
-  const isRealCause = failure?.code === "worker_lost" && attempt.verdict?.reason.code === "exit_code";
-  const verdict = (isRealCause ? null : attempt.verdict) ?? (failure && blame(failure, rank, attempt));
+  const verdict = judge(job, { ...attempt, placements }, rank, failure);
   return deriveState(job, { ...attempt, placements, verdict }, nowMs);
+}
+
+/** The attempt's verdict, now that this rank has changed. */
+function judge(job: Job, attempt: Attempt, rank: number, failure: Reason | null): Verdict | null {
+  const { verdict, placements, startedAtMs } = attempt;
+  const [leader] = placements;
+  const hasCrashed = verdict?.reason.code === "exit_code";
+  // When a machine dies, the other ranks crash long before its loss is known, so the loss replaces their verdict.
+  if (failure?.code === "worker_lost" && hasCrashed) return blame(failure, rank, attempt);
+  if (!job.spec.leaderOnly || !leader) return verdict ?? (failure && blame(failure, rank, attempt));
+
+  if (failure?.code === "time_limit") {
+    // Each rank keeps the limit by itself, and a leader whose steps were stopped first crashes on that.
+    const leaderRanMs = (leader.finishedAtMs ?? 0) - startedAtMs;
+    if (!verdict || (hasCrashed && leaderRanMs >= (job.timeLimitSeconds ?? 0) * 1000))
+      return { reason: failure, rank: 0 };
+  }
+  if (verdict || failure) return verdict ?? (failure && blame(failure, rank, attempt));
+  return leader.state === "succeeded" ? { reason: LEADER_FINISHED, rank: 0 } : null;
 }
 
 function blame(failure: Reason, rank: number, { placements }: Attempt): Verdict {
@@ -231,8 +288,8 @@ function deriveState(job: Job, attempt: Attempt, nowMs: number): Job {
 function conclude(job: Job, attempt: Attempt, nowMs: number): Job {
   const ended = { ...job, attempt, finishedAtMs: nowMs };
   if (job.isCancelled) return { ...ended, state: "cancelled" };
-  // A verdict does not rule out success: the job may have finished before a preemption reached it.
-  if (!attempt.verdict || attempt.placements.every(({ state }) => state === "succeeded")) {
+  if (attempt.verdict?.reason.code === REQUEUED) return afterRequeue(job, attempt, nowMs);
+  if (!attempt.verdict || hasSucceeded(job, attempt)) {
     return { ...ended, attempt: { ...attempt, verdict: null }, state: "succeeded" };
   }
   const { reason } = attempt.verdict;
@@ -246,6 +303,19 @@ function conclude(job: Job, attempt: Attempt, nowMs: number): Job {
   const retriesUsed = isService && nowMs - attempt.startedAtMs > HEALTHY_RUN_MS ? 0 : job.retriesUsed;
   const backoffMs = Math.min(BACKOFF_FIRST_MS * 2 ** retriesUsed, isService ? SERVICE_BACKOFF_MS_MAX : BACKOFF_MS_MAX);
   return { ...requeued, retriesUsed: retriesUsed + 1, notBeforeMs: nowMs + backoffMs };
+}
+
+/** A verdict does not rule out success: the job may have finished before a preemption reached it. */
+function hasSucceeded({ spec }: Job, { placements, verdict }: Attempt): boolean {
+  const isLeaderEnough = spec.leaderOnly && [LEADER_FINISHED.code, "preempted"].includes(verdict?.reason.code ?? "");
+  return (isLeaderEnough ? placements.slice(0, 1) : placements).every(({ state }) => state === "succeeded");
+}
+
+/** The first requeue is at once. Those that follow soon back off, which also subjects them to the write budget. */
+function afterRequeue(job: Job, attempt: Attempt, nowMs: number): Job {
+  const earlier = nowMs - attempt.startedAtMs > HEALTHY_RUN_MS ? 0 : (job.requeuesInARow ?? 0);
+  const notBeforeMs = earlier === 0 ? null : nowMs + Math.min(BACKOFF_FIRST_MS * 2 ** (earlier - 1), BACKOFF_MS_MAX);
+  return { ...job, attempt, state: "queued", requeuesInARow: earlier + 1, notBeforeMs };
 }
 
 const EXIT_CODE_HINTS: Record<number, string> = {

@@ -1,6 +1,8 @@
 import { cacheKeysOf, type FixedInput } from "../../protocol/data/inputs.ts";
+import { type DependencyFields, dependencyFieldsOf } from "../../protocol/dependencies.ts";
 import { cacheKeyOfDeps } from "../../protocol/deps.ts";
 import type { Reason } from "../../protocol/fields.ts";
+import { isoTime } from "../../protocol/format.ts";
 import type { AttemptRef } from "../../protocol/frames.ts";
 import { type GpuUsage, HISTORY_ITEMS_MAX, hasEnded, isLive, type JobState } from "../../protocol/job.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
@@ -12,7 +14,7 @@ import type { Allocation, Assignment } from "./worker.ts";
 export const NO_JOB_SET = 0;
 
 /** What a job can wait for of a parent. Each has its rule in lifecycle/dependencies.ts. */
-export const CONDITIONS = ["success", "end", "outputs"] as const;
+export const CONDITIONS = ["success", "end", "failure", "start", "outputs"] as const;
 export type Condition = (typeof CONDITIONS)[number];
 
 /** The parent is the job with this id or, with `lastJobId`, the jobs up to that one of the set with this id. */
@@ -36,19 +38,33 @@ export interface Job {
   readonly inputs?: readonly FixedInput[];
   /** Of the job that the spec's `resume` names, as of the submit. */
   readonly resumed?: { readonly owner: string; readonly sources: Sources };
-  /** The spec's `afterSets` and `afterAnySets`, as they were fixed at the submit. */
+  /** The job sets that it waits for, as they were fixed when they were named. */
   readonly setDependencies?: readonly Dependency[];
+  /** Present once it has been changed. Read it with `nameOf`. */
+  readonly name?: string;
+  /** Present once they have been changed, and then in place of all the spec's. */
+  readonly dependencies?: DependencyFields;
+  /** Present once it has been changed. Read it with `startAtMsOf`. */
+  readonly startAtMs?: number | null;
   readonly priority: number;
   readonly timeLimitSeconds: number | null;
   readonly state: JobState;
   readonly isHeld: boolean;
   readonly isCancelled: boolean;
   readonly unmetDependencies: number;
-  /** The end of a retry's backoff. */
+  /** With `anyDependency`: how many of the unmet ones it can choose from. 0 once one has been met. */
+  readonly openAlternatives?: number;
+  /** For a singleton: the earlier job or set of its name that it last had to wait for. */
+  readonly namesake?: Dependency;
+  /** The end of a backoff, or else its start time. */
   readonly notBeforeMs: number | null;
+  /** `notBeforeMs` is its start time. */
+  readonly waitsForStartTime?: true;
   /** Its backoff has been lengthened, because the day's write budget has no room for another attempt. */
   readonly waitsForBudget?: true;
   readonly retriesUsed: number;
+  /** How often it has been requeued since an attempt last ran for long. */
+  readonly requeuesInARow?: number;
   /** The ids of the last few workers on which it failed with no checkpoint to go back for. */
   readonly failedOn?: readonly string[];
   /** It waits in a line of its job set's own, because a worker is held back from that set. */
@@ -112,6 +128,32 @@ export interface Placement extends Assignment, RankCheckpoints {
   /** Absent when there are none to wait for. */
   readonly outputs?: "worker" | "complete" | "partial";
   readonly usage?: GpuUsage;
+}
+
+export function nameOf(job: Job): string | undefined {
+  return job.name ?? job.spec.name;
+}
+
+export function startAtMsOf({ startAtMs, spec }: Job): number | null {
+  if (startAtMs !== undefined) return startAtMs;
+  return spec.startAt === undefined ? null : Date.parse(spec.startAt);
+}
+
+/** The spec with the name, start time and dependencies that the job has now. */
+export function currentSpecOf(job: Job): JobSpec {
+  const { spec, name, startAtMs, dependencies } = job;
+  if (name === undefined && startAtMs === undefined && !dependencies) return spec;
+  return {
+    ...spec,
+    ...(name !== undefined && { name }),
+    ...(startAtMs !== undefined && { startAt: startAtMs === null ? undefined : isoTime(startAtMs) }),
+    ...(dependencies && dependencyFieldsOf(dependencies)),
+  };
+}
+
+/** Whether it waits for its first attempt. */
+export function isUnstarted({ state, attempt }: Job): boolean {
+  return state === "queued" && attempt === null;
 }
 
 export function isOpen(placement: Placement): boolean {
