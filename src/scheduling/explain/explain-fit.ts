@@ -40,6 +40,7 @@ const NEARNESS: Refusal["code"][] = [
   "lacks",
   "old_agent",
   "unavailable",
+  "worker_busy",
   "vram_busy",
   "gpus_busy",
   "cpus_busy",
@@ -191,6 +192,8 @@ function describeShortage(shape: Shape, answers: Answer<Shortage>[]): string {
   const { code, free } = best.refusal;
   const { name, inventory } = best.worker.record;
   switch (code) {
+    case "worker_busy":
+      return describeBusyWorkers(shape, answers, best.worker);
     case "gpus_busy":
       return `needs ${plural(shape.gpus, "GPU")}; the most free is ${free}, on ${name}${describeKeptCards(shape, answers)}`;
     case "vram_busy":
@@ -202,6 +205,14 @@ function describeShortage(shape: Shape, answers: Answer<Shortage>[]): string {
     case "slots_busy":
       return `needs a slot in pool ${shape.pool}; ${name} has 0 of ${inventory.slots[shape.pool]} free`;
   }
+}
+
+function describeBusyWorkers(shape: Shape, answers: Answer<Shortage>[], first: Worker): string {
+  const { record, room } = answers.reduce((a, { worker }) => (worker.room.jobs < a.room.jobs ? worker : a), first);
+  const busy = `${plural(answers.length, "worker")} that could run it ${answers.length === 1 ? "is" : "are"}`;
+  return shape.isExclusive
+    ? `needs a whole worker; ${busy} busy, and the emptiest, ${record.name}, has ${plural(room.jobs, "job")}`
+    : `needs room beside other jobs; ${busy} taken whole, as ${record.name} is by job ${room.takenBy}`;
 }
 
 /** Cards that would suit the job, and that something other than a job keeps from it. */

@@ -44,9 +44,9 @@ export function orderFor(job: Job, attempt: Attempt, placement: Placement): Orde
 }
 
 export function ranksOf({ spec }: Job, { placements }: Attempt, { workers }: Fleet): Order["ranks"] {
-  return placements.map(({ workerId, workerName, cardIds }) => {
+  return placements.map(({ workerId, workerName, cardIds, milliCpus }) => {
     const record = workers.get(workerId)?.record;
-    const cpus = (spec.exclusive && record?.inventory.cpus) || spec.cpus;
+    const cpus = milliCpus === undefined ? spec.cpus : milliCpus / 1000;
     return { host: record ? hostOf(record) : workerName, cpus, gpus: cardIds.length };
   });
 }

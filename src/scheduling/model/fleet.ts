@@ -18,7 +18,7 @@ const NOTHING: Readonly<QueueTotals> = { milliGpus: 0, milliCpus: 0, memoryMiB: 
 export function amountsOf({ shape, assignments }: Pick<Allocation, "shape" | "assignments">): Amounts {
   return {
     milliGpus: assignments.reduce((sum, assignment) => sum + assignment.milliGpus, 0),
-    milliCpus: shape.milliCpus * assignments.length,
+    milliCpus: assignments.reduce((sum, assignment) => sum + (assignment.milliCpus ?? shape.milliCpus), 0),
     memoryMiB: assignments.reduce((sum, assignment) => sum + assignment.memoryMiB, 0),
   };
 }

@@ -25,6 +25,8 @@ export interface Shape {
   /** The longest that one attempt can hold its room, grace period included. */
   durationMsMax: number | null;
   isPreemptible: boolean;
+  /** It takes each worker whole. The amounts above are then the least that a worker must have. */
+  isExclusive?: true;
   /** Absent unless the job names workers. An empty `only` allows all. */
   workerNames?: { only: string[]; never: string[] };
   /** For a job that resumes another: the ids of the workers that must be able to send the checkpoints. */
@@ -50,6 +52,7 @@ export function shapeOf(spec: JobSpec, timeLimitSeconds: number | null): Shape {
     features: featuresUsedBy(spec),
     durationMsMax: timeLimitSeconds === null ? null : Math.ceil((timeLimitSeconds + spec.graceSeconds) * 1000),
     isPreemptible: spec.preemptible,
+    ...(spec.exclusive && { isExclusive: true }),
     ...(workers.length + excludeWorkers.length > 0 && {
       workerNames: { only: workers.toSorted(), never: excludeWorkers.toSorted() },
     }),

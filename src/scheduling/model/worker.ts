@@ -47,6 +47,8 @@ export interface Assignment {
   readonly cardIds: string[];
   /** In thousandths of a card, so that shares and whole cards add up. */
   readonly milliGpus: number;
+  /** Only where the job has the whole worker. Any other holds what its shape asks for. */
+  readonly milliCpus?: number;
   readonly memoryMiB: number;
 }
 
@@ -79,6 +81,9 @@ export interface CardRoom {
 }
 
 export interface Room {
+  jobs: number;
+  /** The id of the exclusive job that is there. */
+  takenBy: number | undefined;
   milliCpus: number;
   memoryMiB: number;
   slots: Map<string, number>;
@@ -132,14 +137,18 @@ export class Worker {
 /** Room is always computed from the occupants and never adjusted, so errors cannot accumulate. */
 export function roomOf({ inventory, condition }: WorkerRecord, occupants: Iterable<Occupant>): Room {
   const room: Room = {
+    jobs: 0,
+    takenBy: undefined,
     milliCpus: Math.round(inventory.cpus * 1000),
     memoryMiB: inventory.memoryMiB,
     slots: new Map(Object.entries(inventory.slots)),
     cards: condition.cards.map((card) => ({ card, isEmpty: true, freeMiB: card.usableMiB - (card.foreignMiB ?? 0) })),
   };
   for (const { allocation, assignment } of occupants) {
-    const { milliCpus, pool, vramMiB } = allocation.shape;
-    room.milliCpus -= milliCpus;
+    const { milliCpus, pool, vramMiB, isExclusive } = allocation.shape;
+    room.jobs++;
+    if (isExclusive) room.takenBy = allocation.jobId;
+    room.milliCpus -= assignment.milliCpus ?? milliCpus;
     room.memoryMiB -= assignment.memoryMiB;
     room.slots.set(pool, (room.slots.get(pool) ?? 0) - 1);
     for (const cardId of assignment.cardIds) {

@@ -6,7 +6,7 @@ import type { Allocation, Assignment, Worker } from "../model/worker.ts";
 import { assignmentOf, chooseOptions, listOptions, type Option } from "../placement/choice.ts";
 import { eligibleWorkers } from "../placement/eligibility.ts";
 import { Evictions } from "../sharing/preemption.ts";
-import { findLimit } from "../sharing/quota.ts";
+import { affordableWorkers, findLimit } from "../sharing/quota.ts";
 import { QuotaReservations } from "../sharing/quota-reservations.ts";
 import { ReservationPlanner, reservationOf } from "../sharing/reservation.ts";
 import { Reservations } from "../sharing/reservations.ts";
@@ -141,7 +141,8 @@ class Pass {
       });
     };
     const reserved = this.#reservations.byWorker;
-    const options = listOptions(this.#state, shape, this.#reservations.allowedFor(turn, fitting), job).filter(
+    const allowed = this.#reservations.allowedFor(turn, affordableWorkers(this.#state, group, fitting));
+    const options = listOptions(this.#state, shape, allowed, job).filter(
       (option) => !reserved.has(option.worker) || isAdmitted(option),
     );
     const chosen = chooseOptions(options, shape.nodes)?.map((option) => ({

@@ -8,7 +8,7 @@ import { type Job, programOf, wantedKeysOf } from "../model/job.ts";
 import type { Shape } from "../model/shape.ts";
 import type { Assignment, CardRoom, Room, Worker } from "../model/worker.ts";
 import { pickWithinSite } from "./eligibility.ts";
-import { freeCardsFor, memoryNeededMiB } from "./fit.ts";
+import { allCardsFor, freeCardsFor, memoryNeededMiB } from "./fit.ts";
 import { type Demand, isWhole, milliGpusOf } from "./packing.ts";
 
 export interface Option {
@@ -38,7 +38,7 @@ export function listOptions(
   const checkpoints = job && nextSourcesOf(job);
   return fitting.map((worker) => {
     const { room } = worker;
-    let alike = weighed.get(signatureOf(room));
+    let alike = shape.isExclusive ? weighWhole(shape, worker) : weighed.get(signatureOf(room));
     if (!alike) {
       const cards = chooseCards(shape, worker, demand);
       const cost = demand.costOf(shape, room, cards, fleet, wholeMachines[room.cards.length] ?? 0);
@@ -72,8 +72,16 @@ export function assignmentOf(shape: Shape, { worker, positions }: Option): Assig
     workerId: worker.record.id,
     cardIds: cards.map(({ card }) => card.id),
     milliGpus: cards.reduce((sum, { card }) => sum + milliGpusOf(shape, card), 0),
+    ...(shape.isExclusive && { milliCpus: worker.room.milliCpus }),
     memoryMiB: memoryNeededMiB(shape, cards[0]?.card),
   };
+}
+
+/** Nothing is left to strand, so the cost is what the job takes: cards first, then CPUs. */
+function weighWhole(shape: Shape, { record, room }: Worker): Omit<Option, "worker" | "penalty" | "cacheMisses"> {
+  const positions = allCardsFor(shape, record);
+  const { model, sizeGb = 0 } = record.condition.cards[positions[0] ?? -1] ?? {};
+  return { positions, model, sizeGb, cost: room.cards.length * 1000 + record.inventory.cpus };
 }
 
 /** A key that is equal for rooms in which any job would take the same cards at the same cost. */

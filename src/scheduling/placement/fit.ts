@@ -25,7 +25,7 @@ export type Mismatch =
 
 /** The job fits this worker once others have ended. */
 export interface Shortage {
-  code: "gpus_busy" | "vram_busy" | "cpus_busy" | "memory_busy" | "slots_busy";
+  code: "gpus_busy" | "vram_busy" | "cpus_busy" | "memory_busy" | "slots_busy" | "worker_busy";
   free: number;
 }
 
@@ -103,6 +103,7 @@ function findCardMismatch(shape: Shape, cards: Card[]): Mismatch | null {
 }
 
 export function findShortage(shape: Shape, room: Room): Shortage | null {
+  if (room.takenBy !== undefined || (shape.isExclusive && room.jobs > 0)) return { code: "worker_busy", free: 0 };
   const ofCards = shape.gpus > 0 ? findCardShortage(shape, room) : null;
   if (ofCards) return ofCards;
   if (shape.milliCpus > room.milliCpus) return { code: "cpus_busy", free: Math.max(0, room.milliCpus) / 1000 };
@@ -130,6 +131,22 @@ export function freeCardsFor(shape: Shape, room: Room): CardRoom[] {
   for (const backend of backendsOf(shape)) {
     const free = room.cards.filter((each) => isFreeFor(shape, each, backend));
     if (free.length >= shape.gpus) return free;
+  }
+  return [];
+}
+
+/** The positions of the cards that an exclusive job gets: all that it can use together, with those that it asked for first. */
+export function allCardsFor(shape: Shape, { condition }: WorkerRecord): number[] {
+  if (condition.gpuFault !== null) return [];
+  const free = condition.cards.filter(({ withheld, occupied }) => (withheld ?? occupied) === undefined);
+  for (const backend of backendsOf(shape)) {
+    const wanted = free.filter((card) => suits(shape, card, backend));
+    if (wanted.length < Math.max(1, shape.gpus)) continue;
+    const others = free.filter((card) => card.backend === backend && !wanted.includes(card));
+    // A MIG slice cannot be used together with any other card.
+    const areSlices = wanted.every(({ isSlice }) => isSlice);
+    const cards = areSlices ? wanted.slice(0, 1) : [...wanted, ...others].filter(({ isSlice }) => !isSlice);
+    return cards.map((card) => condition.cards.indexOf(card));
   }
   return [];
 }

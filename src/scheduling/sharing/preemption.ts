@@ -3,6 +3,7 @@ import type { Occupant, Worker } from "../model/worker.ts";
 import { ClearedRooms, occupantsToClear } from "../placement/clearing.ts";
 import { eligibleWorkers, pickWithinSite } from "../placement/eligibility.ts";
 import type { SchedulingState } from "../state.ts";
+import { affordableWorkers } from "./quota.ts";
 import type { Outlook } from "./reservation.ts";
 import type { Reservations } from "./reservations.ts";
 import { type Contest, Rights } from "./rights.ts";
@@ -43,7 +44,7 @@ export class Evictions {
     const { group } = turn;
     if (!this.arePossible || !this.#contest.hasVictimFor(turn) || !backlog.evictionRound.visit(group)) return null;
     const eligible = eligibleWorkers(fleet, group);
-    const hopeful = this.#cleared.fitting(group.shape, eligible);
+    const hopeful = this.#cleared.fitting(group.shape, affordableWorkers(this.#state, group, eligible));
     const workers = hopeful.filter((worker) => !reservations.byWorker.has(worker));
     this.#workersLeft -= workers.length + eligible.length * RULING_OUT_COST;
     return workers.length > 0 ? planEviction(group.shape, workers, new Rights(this.#state, turn, this.#contest)) : null;

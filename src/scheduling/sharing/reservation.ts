@@ -7,6 +7,7 @@ import { ClearedRooms, occupantsToClear } from "../placement/clearing.ts";
 import { eligibleWorkers, pickWithinSite } from "../placement/eligibility.ts";
 import { findShortage } from "../placement/fit.ts";
 import type { SchedulingState } from "../state.ts";
+import { affordableWorkers } from "./quota.ts";
 import { type Contest, Rights } from "./rights.ts";
 import type { Turn } from "./turns.ts";
 
@@ -82,7 +83,7 @@ export class ReservationPlanner {
     };
 
     const workers = this.#cleared
-      .fitting(shape, free)
+      .fitting(shape, affordableWorkers(this.#state, turn.group, free))
       .sort((a, b) => Number(isKept(b)) - Number(isKept(a)) || a.occupants.size - b.occupants.size);
     const outlooks: ReturnType<typeof weigh> = [];
     while (workers.length > 0) {

@@ -26,6 +26,7 @@ export class Reservations {
   #waiting: Turn[] = [];
   /** The jobs that could not start, and that later jobs of their queue may yet overtake in this pass. */
   readonly #aheadByQueue = new Map<string, Set<Turn>>();
+  #isExclusiveAhead = false;
 
   constructor(state: SchedulingState, planner: ReservationPlanner, nowMs: number) {
     this.#state = state;
@@ -36,7 +37,8 @@ export class Reservations {
   /** Notes a job that had its turn and could not start. */
   enqueue(turn: Turn): void {
     this.#waiting.push(turn);
-    const { queue } = turn.group;
+    const { queue, shape } = turn.group;
+    if (shape.isExclusive) this.#isExclusiveAhead = true;
     this.#aheadByQueue.set(queue, (this.#aheadByQueue.get(queue) ?? new Set<Turn>()).add(turn));
   }
 
@@ -46,7 +48,7 @@ export class Reservations {
    */
   noteOvertaking({ group }: Turn): void {
     const ahead = this.#aheadByQueue.get(group.queue);
-    if (!ahead || group.shape.gpus === 0) return;
+    if (!ahead || (group.shape.gpus === 0 && !this.#isExclusiveAhead)) return;
     for (const turn of ahead) {
       if (!isWider(turn.group.shape, group.shape)) continue;
       if (this.#state.reservationRecords.has(turn.head.id)) return;
@@ -142,6 +144,8 @@ function hasRoomSoon(shape: Shape, worker: Worker | undefined): boolean {
 }
 
 function isWider(a: Shape, b: Shape): boolean {
+  if (a.isExclusive || b.isExclusive) return a.isExclusive === true && (!b.isExclusive || a.nodes > b.nodes);
+  if (b.gpus === 0) return false;
   const difference = a.gpus * a.nodes - b.gpus * b.nodes;
   // The same cards on another number of nodes need other room.
   if (difference === 0 && a.nodes !== b.nodes) return true;

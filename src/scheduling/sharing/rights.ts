@@ -82,6 +82,8 @@ export class Rights {
     const { queue, shape } = this.#turn.group;
     const { fleet } = this.#state;
     const card = fleet.typicalCard();
+    // An exclusive job is taken to get an average worker.
+    if (shape.isExclusive) return shape.nodes / fleet.workers.size / this.#state.policyOf(queue).settings.weight;
     const assignment = {
       workerId: "",
       cardIds: [],
