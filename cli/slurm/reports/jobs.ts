@@ -8,8 +8,6 @@ export interface ListedJob extends Submission, Omit<Task, keyof Submission> {
   array?: { id: number; index: number };
   /** By rank. Empty until it starts. */
   hosts: string[];
-  /** The cards that it has or had, on all its nodes together. */
-  allocatedGpus: number;
   /** The scheduler's time at the listing. */
   nowMs: number;
   /** Of a row that stands for several tasks of an array, as `foldArrays` gives it. */
@@ -68,7 +66,7 @@ export async function findJobs(client: Client, ids: number[]): Promise<Map<numbe
 function jobsOf({ submissions, tasks, hosts, nowMs }: LedgerPage): ListedJob[] {
   const hostByName = new Map(hosts);
   const hostsOf = (names: string[] = []) => names.map((name) => hostByName.get(name) ?? name);
-  return tasks.map(({ gpus = 0, ...task }) => {
+  return tasks.map((task) => {
     const submission = submissions[task.submission] as Submission;
     const { arrayId } = submission;
     return Object.assign({}, submission, task, {
@@ -76,7 +74,6 @@ function jobsOf({ submissions, tasks, hosts, nowMs }: LedgerPage): ListedJob[] {
       hosts: hostsOf(task.workers),
       onlyWorkers: hostsOf(submission.onlyWorkers),
       excludedWorkers: hostsOf(submission.excludedWorkers),
-      allocatedGpus: gpus,
       nowMs,
     });
   });

@@ -1,5 +1,6 @@
 // What the ledger keeps of a Slurm job.
 
+import { DEPENDENCY_LISTS } from "../../protocol/dependencies.ts";
 import { isLive } from "../../protocol/job.ts";
 import { gpusOf } from "../../protocol/job-spec.ts";
 import { MIB_PER_GB } from "../../protocol/limits.ts";
@@ -9,6 +10,9 @@ import { exitCodeOf } from "../../scheduling/lifecycle/transitions.ts";
 import { isReady, type Job } from "../../scheduling/model/job.ts";
 
 const COMMAND_LENGTH_MAX = 1024;
+/** With ids of 15 digits, they still fit the field's 1,024 characters. */
+const CLAUSES_MAX = 32;
+const SLURM_CONDITIONS = { success: "afterok", end: "afterany", failure: "afternotok", start: "after" };
 
 /** Why a ready job waits changes with no change to the job. So its entry names its line, which is asked at a listing. */
 export type Entry = Task & { line?: number };
@@ -60,11 +64,25 @@ export function ledgerEntryOf(job: Job, submission: number, groupKey: string | n
     restarts: (attempt?.number ?? 0) - (run ? 1 : 0) || undefined,
     workers: run?.placements.map(({ workerName }) => workerName),
     cards: isLive(state) ? cards : undefined,
-    gpus: cards?.flat().length || undefined,
+    allocatedGpus: cards?.flat().length || undefined,
+    allocatedCpus: run?.placements.reduce((sum, { milliCpus = 0 }) => sum + Math.floor(milliCpus / 1000), 0) || undefined,
     steps: run && job.steps?.length ? [...job.steps] : undefined,
+    name: job.name,
+    dependency: changedDependencyOf(job),
     priority: priority === spec.priority ? undefined : priority,
     timeLimitSeconds: timeLimitSeconds === (spec.timeLimitSeconds ?? null) ? undefined : timeLimitSeconds,
   };
+}
+
+/** In Slurm's words, where an array's id stands for its set. */
+function changedDependencyOf({ dependencies, setDependencies = [] }: Job): string | undefined {
+  if (!dependencies) return undefined;
+  const clauses = DEPENDENCY_LISTS.flatMap(({ condition, ids }) => {
+    const sets = setDependencies.filter((each) => each.condition === condition).map(({ id }) => id);
+    return [...(dependencies[ids] ?? []), ...sets].map((id) => `${SLURM_CONDITIONS[condition]}:${id}`);
+  });
+  if (dependencies.singleton) clauses.push("singleton");
+  return clauses.slice(0, CLAUSES_MAX).join(dependencies.anyDependency ? "?" : ",");
 }
 
 function waitOf(job: Job): string | undefined {

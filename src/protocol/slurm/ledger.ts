@@ -52,9 +52,10 @@ export const task = z
     restarts: z.int().optional(),
     workers: z.array(z.string()).optional().describe("By rank"),
     cards: z.array(z.array(z.string())).optional().describe("Of a live job, by rank"),
-    gpus: z.int().optional().describe("On all its nodes together"),
+    allocatedGpus: z.int().optional().describe("On all its nodes together"),
+    allocatedCpus: z.number().optional().describe("Of an exclusive job, on all its nodes together"),
     steps: z.array(stepView).optional(),
-    ...submission.pick({ name: true, priority: true, timeLimitSeconds: true }).partial().shape,
+    ...submission.pick({ name: true, dependency: true, priority: true, timeLimitSeconds: true }).partial().shape,
   })
   .meta({ id: "SlurmTask" });
 
