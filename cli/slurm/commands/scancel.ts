@@ -56,7 +56,8 @@ export async function main(args: string[]): Promise<number> {
   if (isSet("interactive")) throw new SetupError(`labq cannot honour SCANCEL_INTERACTIVE: ${OPTIONS.interactive.note}`);
   const references = parseReferences(operands);
   const ids = idsOf(references);
-  if (!ids && FILTERS.every((name) => options[name] === undefined)) throw new SetupError("No job identification provided");
+  if (!ids && FILTERS.every((name) => options[name] === undefined))
+    throw new SetupError("No job identification provided");
   const target: SignalTarget = isSet("full") ? "all" : isSet("batch") ? "command" : "steps";
   const asked = options.signal === undefined ? undefined : parseSignal("--signal", options.signal);
   const signal = asked === "KILL" && target === "steps" ? undefined : asked;
@@ -75,7 +76,9 @@ export async function main(args: string[]): Promise<number> {
   const isVerbose = isSet("verbose");
   const verb = signal ? `Signal ${signal} to ${target === "command" ? "batch " : ""}job` : "Terminating job";
   const fail = (label: string, why: string) => complain("scancel", `error: Kill job error on job id ${label}: ${why}`);
-  if (isVerbose) for (const label of ids ? references.map(({ text }) => text) : chosen.map(labelOf)) complain("scancel", `${verb} ${label}`);
+  if (isVerbose)
+    for (const label of ids ? references.map(({ text }) => text) : chosen.map(labelOf))
+      complain("scancel", `${verb} ${label}`);
   // Cancelling a job that is gone is no failure, and signalling one is.
   const missing = references.filter((reference) => named.get(reference)?.length === 0);
   const isMissingFatal = signal !== undefined && options.quiet === undefined;
@@ -85,7 +88,11 @@ export async function main(args: string[]): Promise<number> {
 
   if (!signal) {
     const orders = cancelOrdersOf(chosen, listing.jobs, references);
-    return actOnEach(orders, (order) => cancel(client, order), ({ job, isArray }, why) => fail(isArray ? `${job.array?.id}` : labelOf(job), why));
+    return actOnEach(
+      orders,
+      (order) => cancel(client, order),
+      ({ job, isArray }, why) => fail(isArray ? `${job.array?.id}` : labelOf(job), why),
+    );
   }
   const withStep = (step?: string) => [...named].flatMap(([reference, jobs]) => (reference.step === step ? jobs : []));
   const ofScript = new Set(withStep("batch"));

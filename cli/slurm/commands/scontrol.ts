@@ -25,10 +25,14 @@ type Run = (words: string[], style: Style) => number | Promise<number>;
 
 // Loaded only when needed: `scontrol show hostnames` starts most scripts for several nodes, and needs no login.
 const connect = async () => (await import("../login.ts")).connectForSlurm();
-const shown = (name: "showJobs" | "showSteps" | "showNodes" | "showPartitions" | "showConfig" | "ping"): Run =>
-  async (words, style) => (await import("../control/show.ts"))[name](await connect(), words, style);
+const shown =
+  (name: "showJobs" | "showSteps" | "showNodes" | "showPartitions" | "showConfig" | "ping"): Run =>
+  async (words, style) =>
+    (await import("../control/show.ts"))[name](await connect(), words, style);
 
-function onJobs(choose: (actions: typeof import("../control/job-actions.ts")) => import("../control/job-actions.ts").JobAction): Run {
+function onJobs(
+  choose: (actions: typeof import("../control/job-actions.ts")) => import("../control/job-actions.ts").JobAction,
+): Run {
   return async (words) => {
     if (words.length === 0) throw new SetupError("too few arguments: name a job");
     const actions = await import("../control/job-actions.ts");
@@ -86,13 +90,19 @@ export const KEYWORDS: Record<string, Run> = {
 export async function main(args: string[]): Promise<number> {
   const { options, operands } = parseOptions(OPTIONS, args);
   const [keyword = "", ...words] = operands;
-  return choose(KEYWORDS, keyword, "")(words, { isOneLine: options.oneliner !== undefined, isDetailed: options.details !== undefined });
+  return choose(
+    KEYWORDS,
+    keyword,
+    "",
+  )(words, { isOneLine: options.oneliner !== undefined, isDetailed: options.details !== undefined });
 }
 
 const WORD_LENGTH_MIN = 3;
 
 function choose(table: Record<string, Run>, word: string, before: string): Run {
-  const run = Object.entries(table).find(([name]) => word.length >= WORD_LENGTH_MIN && name.startsWith(word.toLowerCase()))?.[1];
+  const run = Object.entries(table).find(
+    ([name]) => word.length >= WORD_LENGTH_MIN && name.startsWith(word.toLowerCase()),
+  )?.[1];
   if (run) return run;
   const fault = word === "" ? "a word is missing" : `labq cannot honour "scontrol ${before}${word.slice(0, 200)}"`;
   throw new SetupError(`${fault}; give one of ${Object.keys(table).join(", ")}`);

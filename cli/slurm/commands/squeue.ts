@@ -1,6 +1,16 @@
 import { connectForSlurm } from "../login.ts";
 import { foldArrays } from "../reports/arrays.ts";
-import { type Field, fieldsIn, iterate, optionsOfVariables, parseLetters, parseNames, refuseOperands, render, sorterOf } from "../reports/columns.ts";
+import {
+  type Field,
+  fieldsIn,
+  iterate,
+  optionsOfVariables,
+  parseLetters,
+  parseNames,
+  refuseOperands,
+  render,
+  sorterOf,
+} from "../reports/columns.ts";
 import { NO_DUMPS, ONE_CLUSTER } from "../reports/common-options.ts";
 import { listFiltered, soleName } from "../reports/filters.ts";
 import { CLUSTER_NAME, parseStates, RECENT_SECONDS, type State, stateOf } from "../reports/job-facts.ts";
@@ -74,22 +84,25 @@ export async function main(args: string[]): Promise<number> {
   const stepTable = isOfSteps ? tableOf(STEP_FIELDS, options, FORMATS.steps, "P,i") : undefined;
   const jobTable = isOfSteps ? undefined : tableOf(JOB_FIELDS, options, format, isStart ? "S" : "P,t,-p");
   const ids = idsOf(references);
+  const filters = { ...options, me: options.me !== undefined };
   const selection = {
     ids,
-    name: soleName(options),
+    name: soleName(filters),
     endedWithinSeconds: ENDED.some((state) => states.has(state)) ? (ids ? undefined : RECENT_SECONDS) : 0,
     steps: isOfSteps || jobTable?.keys.includes("DerivedEC"),
   };
   const client = connectForSlurm();
 
   return iterate(options.iterate, async () => {
-    const listing = await listFiltered(client, { ...options, me: options.me !== undefined }, selection);
+    const listing = await listFiltered(client, filters, selection);
     // Tools that must not fail on a forgotten job name it twice.
     if (references.length === 1 && listing.unknownIds.size > 0) {
       process.stderr.write("slurm_load_jobs error: Invalid job id specified\n");
       return 1;
     }
-    const jobs = listing.jobs.filter((job) => states.has(stateOf(job)) && listing.passes(job) && (!ids || referencesTo(job).length > 0));
+    const jobs = listing.jobs.filter(
+      (job) => states.has(stateOf(job)) && listing.passes(job) && (!ids || referencesTo(job).length > 0),
+    );
     const steps = (isOfSteps ? jobs : []).flatMap((job) =>
       stepsOf(job)
         .filter(({ state }) => state === "RUNNING")
@@ -105,7 +118,8 @@ export async function main(args: string[]): Promise<number> {
 function tableOf<Row>(fields: Field<Row>[], options: Options, usualFormat: string, usualOrder: string) {
   const hasOwn = [options.format, options.Format, options.long, options.start].some((each) => each !== undefined);
   const { format, Format } = hasOwn ? options : optionsOfVariables("SQUEUE", { format: "FORMAT", Format: "FORMAT2" });
-  const layout = format === undefined && Format ? parseNames(fields, Format) : parseLetters(fields, format ?? usualFormat);
+  const layout =
+    format === undefined && Format ? parseNames(fields, Format) : parseLetters(fields, format ?? usualFormat);
   const sort = sorterOf(fields, options.sort ?? usualOrder);
   return {
     keys: fieldsIn(layout).flatMap(({ keys }) => keys),

@@ -51,7 +51,8 @@ export function requeue(isHeld: boolean): JobAction {
 
 /** `words` are ids, or `name=NAME` for the caller's unfinished jobs of that name. */
 export async function actOnJobs(client: Client, words: string[], action: JobAction): Promise<number> {
-  const report = (label: string, why: string) => void process.stderr.write(plain(`${why} for job ${label}`).concat("\n"));
+  const report = (label: string, why: string) =>
+    void process.stderr.write(plain(`${why} for job ${label}`).concat("\n"));
   const chosen = new Set<ListedJob>();
   let code = 0;
   for (const [label, jobs] of await findNamed(client, words, action)) {
@@ -61,18 +62,29 @@ export async function actOnJobs(client: Client, words: string[], action: JobActi
     report(label, (jobs[0] && action.obstacleOf(jobs[0])) ?? NO_SUCH_JOB);
     code = 1;
   }
-  return (await actOnEach([...chosen], (job) => action.act(client, job), (job, why) => report(labelOf(job), why))) || code;
+  return (
+    (await actOnEach(
+      [...chosen],
+      (job) => action.act(client, job),
+      (job, why) => report(labelOf(job), why),
+    )) || code
+  );
 }
 
 async function findNamed(client: Client, words: string[], action: JobAction): Promise<[string, ListedJob[]][]> {
   const NAMING = /^(job)?name=/i;
   const names = words.filter((word) => NAMING.test(word)).map((word) => word.replace(NAMING, ""));
-  const references = parseReferences(words.filter((word) => !NAMING.test(word)).map((word) => word.replace(/^job(id)?=/i, "")));
-  for (const { text, step } of references) if (step !== undefined) throw new SetupError(`${text} is a step, and not a job`);
-  const byName = names.map(async (name): Promise<[string, ListedJob[]]> => [
-    name,
-    (await listJobs(client, { name, mine: true, endedWithinSeconds: 0 })).jobs,
-  ]);
+  const references = parseReferences(
+    words.filter((word) => !NAMING.test(word)).map((word) => word.replace(/^job(id)?=/i, "")),
+  );
+  for (const { text, step } of references)
+    if (step !== undefined) throw new SetupError(`${text} is a step, and not a job`);
+  const byName = names.map(
+    async (name): Promise<[string, ListedJob[]]> => [
+      name,
+      (await listJobs(client, { name, mine: true, endedWithinSeconds: 0 })).jobs,
+    ],
+  );
   const ids = idsOf(references);
   const [listing, ...named] = await Promise.all([ids && listJobs(client, { ids }), ...byName]);
   const ownId = action.prefersOwnTask && process.env.SLURM_JOB_ID;

@@ -26,7 +26,12 @@ export async function showJobs(client: Client, words: string[], style: Style): P
     process.stderr.write(`slurm_load_jobs error: ${NO_SUCH_JOB}\n`);
     return 1;
   }
-  return printRecords(foldArrays(jobs).map((job) => jobRecordOf(job, style.isDetailed)), style, "Job", words);
+  return printRecords(
+    foldArrays(jobs).map((job) => jobRecordOf(job, style.isDetailed)),
+    style,
+    "Job",
+    words,
+  );
 }
 
 export async function showSteps(client: Client, words: string[], style: Style): Promise<number> {
@@ -44,8 +49,16 @@ async function findShown(client: Client, words: string[], steps: boolean) {
   const references = parseReferences(words);
   const ids = idsOf(references);
   const referencesTo = matcherOf(references);
-  const { jobs, unknownIds } = await listJobs(client, { ids, steps, endedWithinSeconds: ids ? undefined : RECENT_SECONDS });
-  return { jobs: jobs.filter((job) => !ids || referencesTo(job).length > 0), isUnknown: unknownIds.size > 0, referencesTo };
+  const { jobs, unknownIds } = await listJobs(client, {
+    ids,
+    steps,
+    endedWithinSeconds: ids ? undefined : RECENT_SECONDS,
+  });
+  return {
+    jobs: jobs.filter((job) => !ids || referencesTo(job).length > 0),
+    isUnknown: unknownIds.size > 0,
+    referencesTo,
+  };
 }
 
 export async function showNodes(client: Client, words: string[], style: Style): Promise<number> {
@@ -54,7 +67,12 @@ export async function showNodes(client: Client, words: string[], style: Style): 
   const unknown = names.find((name) => workersNamed(workers, name).length === 0);
   if (unknown !== undefined) return printRecords([], style, "Node", [unknown]);
   const shown = names.length > 0 ? names.flatMap((name) => workersNamed(workers, name)) : workers;
-  return printRecords(shown.map((worker) => nodeRecordOf(worker, partitions, style.isDetailed)), style, "Node", words);
+  return printRecords(
+    shown.map((worker) => nodeRecordOf(worker, partitions, style.isDetailed)),
+    style,
+    "Node",
+    words,
+  );
 }
 
 export async function showPartitions(client: Client, words: string[], style: Style): Promise<number> {
@@ -102,7 +120,8 @@ function printRecords(records: RecordLines[], { isOneLine }: Style, noun: string
     const lines = record.flatMap((line) => (line ? plain(line) : []));
     return isOneLine ? lines.join(" ") : `${lines.join("\n   ")}\n`;
   });
-  const none = asked.length > 0 ? plain(`${noun} ${asked.join(" ")} not found`) : `No ${noun.toLowerCase()}s in the system`;
+  const none =
+    asked.length > 0 ? plain(`${noun} ${asked.join(" ")} not found`) : `No ${noun.toLowerCase()}s in the system`;
   printLines(texts.length > 0 ? texts : [none]);
   return Number(texts.length === 0 && asked.length > 0);
 }

@@ -86,7 +86,11 @@ export function update(client: Client, words: string[]): Promise<number> {
 async function updateJobs(client: Client, ids: string, pairs: [string, string][]): Promise<number> {
   const given = pairs.map(([key, text]) => {
     const setting = JOB_SETTINGS.find(({ names }) => names.some((name) => name.toLowerCase() === key.toLowerCase()));
-    if (!setting) throw unsupported(key, JOB_SETTINGS.flatMap(({ names }) => names.slice(0, 1)));
+    if (!setting)
+      throw unsupported(
+        key,
+        JOB_SETTINGS.flatMap(({ names }) => names.slice(0, 1)),
+      );
     return { setting, text };
   });
   const changes = await Promise.all(given.map(({ setting, text }) => setting.parse(text, client)));

@@ -55,12 +55,9 @@ export async function listJobs(client: Client, { ids, mine, steps, ...filters }:
   return { jobs, unknownIds: new Set(unknownIds), caller: answers[0][0].caller, nowMs };
 }
 
-/** For each id, the array's tasks or the one job. An unknown id has none. */
-export async function findJobs(client: Client, ids: number[]): Promise<Map<number, ListedJob[]>> {
-  const found = new Map(ids.map((id): [number, ListedJob[]] => [id, []]));
-  for (const job of ids.length > 0 ? (await listJobs(client, { ids })).jobs : [])
-    for (const id of new Set([job.id, job.arrayId ?? job.id])) found.get(id)?.push(job);
-  return found;
+/** The jobs with these ids, and all tasks of the arrays with these ids. */
+export async function findJobs(client: Client, ids: number[]): Promise<ListedJob[]> {
+  return (await listJobs(client, { ids })).jobs;
 }
 
 function jobsOf({ submissions, tasks, hosts, nowMs }: LedgerPage): ListedJob[] {

@@ -22,7 +22,8 @@ export function jobRecordOf(job: ListedJob, isDetailed: boolean): RecordLines {
   const resources = facts.resourcesOf(job);
   const throttle = maxParallel ? `ArrayTaskThrottle=${maxParallel} ` : "";
   const ofArray = array ? `ArrayJobId=${array.id} ArrayTaskId=${indexesOf(job)} ${throttle}` : "";
-  const leastMemory = job.memory?.per === "cpu" ? `CPU=${memory(job.memory.mebibytes)}` : `Node=${memory(job.memoryMiB)}`;
+  const leastMemory =
+    job.memory?.per === "cpu" ? `CPU=${memory(job.memory.mebibytes)}` : `Node=${memory(job.memoryMiB)}`;
   const gres = facts.gresOf(job);
   const isBatch = job.kind !== "allocation";
   const gresName = job.gres?.replace(/:\d+$/, "") ?? "gpu";
@@ -98,7 +99,10 @@ export function nodeRecordOf(worker: WorkerView, partitions: nodes.Partition[], 
     `State=${nodes.completeStateOf(worker).toUpperCase()} ThreadsPerCore=1 TmpDisk=0 Weight=1 Owner=N/A MCS_label=N/A`,
     `Partitions=${names.join(",")} `,
     `CfgTRES=${facts.tresOf({ ...total, nodes: 0 }, "M").join(",")}`,
-    `AllocTRES=${facts.tresOf(used, "M").filter((each) => !each.startsWith("billing")).join(",")}`,
+    `AllocTRES=${facts
+      .tresOf(used, "M")
+      .filter((each) => !each.startsWith("billing"))
+      .join(",")}`,
     reason && `Reason=${reason}`,
   ];
 }
@@ -122,7 +126,8 @@ export function partitionRecordOf({ name, isDefault, workers }: nodes.Partition)
 }
 
 function totalOf(workers: WorkerView[]): facts.Resources {
-  const sum = (amountOf: (worker: WorkerView) => number) => workers.reduce((total, each) => total + Math.floor(amountOf(each)), 0);
+  const sum = (amountOf: (worker: WorkerView) => number) =>
+    workers.reduce((total, each) => total + Math.floor(amountOf(each)), 0);
   return {
     cpus: sum(({ cpus }) => cpus),
     memoryMiB: sum(({ memoryMiB }) => memoryMiB),

@@ -37,16 +37,19 @@ export function idsOf(references: Reference[]): number[] | undefined {
 
 /** Gives the references that name a job. Tools pass thousands, so they are indexed. */
 export function matcherOf(references: Reference[]): (job: ListedJob) => Reference[] {
-  const byKey = Map.groupBy(references, ({ id, ranges: [range, other] = [] }) =>
-    range && !other && range.first === range.last ? `${id}_${range.first}` : `${id}`,
-  );
+  const byKey = Map.groupBy(references, ({ id, ranges }) => {
+    const only = ranges?.length === 1 ? ranges[0] : undefined;
+    return only && only.first === only.last ? `${id}_${only.first}` : `${id}`;
+  });
   const under = (key: string) => byKey.get(key) ?? [];
   return ({ id, array }) => {
     const byOwnId = id === array?.id ? [] : under(`${id}`).filter(({ ranges }) => !ranges);
     if (!array) return byOwnId;
     const { index } = array;
     const byRange = under(`${array.id}`).filter(
-      ({ ranges }) => ranges?.some(({ first, last, step }) => index >= first && index <= last && (index - first) % step === 0) ?? true,
+      ({ ranges }) =>
+        ranges?.some(({ first, last, step }) => index >= first && index <= last && (index - first) % step === 0) ??
+        true,
     );
     return [...byOwnId, ...byRange, ...under(`${array.id}_${index}`)];
   };

@@ -65,7 +65,8 @@ export function ledgerEntryOf(job: Job, submission: number, groupKey: string | n
     workers: run?.placements.map(({ workerName }) => workerName),
     cards: isLive(state) ? cards : undefined,
     allocatedGpus: cards?.flat().length || undefined,
-    allocatedCpus: run?.placements.reduce((sum, { milliCpus = 0 }) => sum + Math.floor(milliCpus / 1000), 0) || undefined,
+    allocatedCpus:
+      run?.placements.reduce((sum, { milliCpus = 0 }) => sum + Math.floor(milliCpus / 1000), 0) || undefined,
     steps: run && job.steps?.length ? [...job.steps] : undefined,
     name: job.name,
     dependency: changedDependencyOf(job),
