@@ -55,11 +55,6 @@ export async function listJobs(client: Client, { ids, mine, steps, ...filters }:
   return { jobs, unknownIds: new Set(unknownIds), caller: answers[0][0].caller, nowMs };
 }
 
-/** The jobs with these ids, and all tasks of the arrays with these ids. */
-export async function findJobs(client: Client, ids: number[]): Promise<ListedJob[]> {
-  return (await listJobs(client, { ids })).jobs;
-}
-
 function jobsOf({ submissions, tasks, hosts, nowMs }: LedgerPage): ListedJob[] {
   const hostByName = new Map(hosts);
   const hostsOf = (names: string[] = []) => names.map((name) => hostByName.get(name) ?? name);
