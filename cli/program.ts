@@ -15,6 +15,7 @@ import { addLogCommands } from "./commands/jobs/logs.ts";
 import { addRerunCommand } from "./commands/jobs/rerun.ts";
 import { addSecretCommands } from "./commands/jobs/secrets.ts";
 import { addShowCommands } from "./commands/jobs/show.ts";
+import { addSlurmCommands } from "./commands/jobs/slurm.ts";
 import { addSubmitCommands } from "./commands/jobs/submit.ts";
 import { addWatchCommand } from "./commands/jobs/watch.ts";
 import { addAccessCommands } from "./commands/lab/access.ts";
@@ -40,6 +41,7 @@ for (const add of [
   addGetCommand,
   addDataCommands,
   addSecretCommands,
+  addSlurmCommands,
 ])
   add(program);
 program.commandsGroup("Into a running job:");

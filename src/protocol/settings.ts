@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { durationSeconds } from "./fields.ts";
+import { boundedRecord, durationSeconds, labels, name } from "./fields.ts";
 import { DURATION_SECONDS_MAX } from "./limits.ts";
 
 const DAY_SECONDS = 24 * 3600;
@@ -24,6 +24,9 @@ export const clusterSettings = z
     dataLimitGb: dataLimitGb.describe(
       "What each person's datasets may take in R2, unless they have a limit of their own",
     ),
+    slurmPartitions: boundedRecord(name, labels, 100)
+      .optional()
+      .describe("For Slurm's commands: the labels that the workers of each partition have"),
     maxRowsWrittenPerDay: z.int().min(100).nullable().describe("Submits are refused near it, until 00:00 UTC"),
     maxRequestsPerSecond: z.number().min(1).nullable().describe("Per token, with bursts of ten seconds' worth"),
   })

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 
 /** Those that Linux and macOS both have. Their numbers differ, so signals travel by name. */
 export const SIGNALS = [

@@ -1,6 +1,6 @@
 // A step is a command that runs as a part of a job, as any number of tasks on any of its nodes.
 
-import { z } from "zod";
+import * as z from "zod";
 import { timestamp } from "./fields.ts";
 import { NODES_MAX } from "./limits.ts";
 

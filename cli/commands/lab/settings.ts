@@ -51,7 +51,7 @@ const FLAGS = {
     help: "refuse submits near this many written rows; the free plan has 100000",
   },
   maxRequestsPerSecond: { ...COUNT, flag: "--max-requests-per-second", help: "the rate limit of each token" },
-} satisfies Record<keyof ClusterSettings, unknown>;
+} satisfies Record<Exclude<keyof ClusterSettings, "slurmPartitions">, unknown>;
 
 export function addSettingsCommand(program: Command): void {
   const command = defineCommand(
@@ -66,7 +66,7 @@ export function addSettingsCommand(program: Command): void {
       setting.parse,
     );
     command.addOption(option);
-    return { ...setting, field: field as keyof ClusterSettings, attribute: option.attributeName() };
+    return { ...setting, field: field as keyof typeof FLAGS, attribute: option.attributeName() };
   });
   command.action(async (options: JsonOption & Record<string, number | "none">) => {
     const changes = settings

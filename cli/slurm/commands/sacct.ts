@@ -1,6 +1,12 @@
 import { plain } from "../../terminal/output.ts";
 import { connectForSlurm } from "../login.ts";
-import { ACCOUNTING_COLUMNS, type AccountingColumn, accountedStateOf, type Line, parseAccountingFormat } from "../reports/accounting-fields.ts";
+import {
+  ACCOUNTING_COLUMNS,
+  type AccountingColumn,
+  accountedStateOf,
+  type Line,
+  parseAccountingFormat,
+} from "../reports/accounting-fields.ts";
 import { foldArrays } from "../reports/arrays.ts";
 import { refuseOperands } from "../reports/columns.ts";
 import { NO_DUMPS, ONE_CLUSTER } from "../reports/common-options.ts";
@@ -103,14 +109,16 @@ export async function main(args: string[]): Promise<number> {
   const listing = await listFiltered(connectForSlurm(), filters, {
     ids,
     name: soleName(filters),
-    endedWithinSeconds: fromMs > 0 ? Math.max(0, Math.ceil((Date.now() - fromMs) / 1000)) + CLOCK_SLACK_SECONDS : undefined,
+    endedWithinSeconds:
+      fromMs > 0 ? Math.max(0, Math.ceil((Date.now() - fromMs) / 1000)) + CLOCK_SLACK_SECONDS : undefined,
     steps: options.allocations === undefined || columns.some(({ name }) => name === "DerivedExitCode"),
   });
 
   const window = windowOf(options, listing.nowMs);
   const referencesTo = matcherOf(references);
   const isAsked = (job: ListedJob, suffix?: string) =>
-    !ids || referencesTo(job).some(({ step }) => step === undefined || step === suffix || options.allocations !== undefined);
+    !ids ||
+    referencesTo(job).some(({ step }) => step === undefined || step === suffix || options.allocations !== undefined);
   const jobs = listing.jobs
     .filter((job) => listing.passes(job) && isOfSize(job) && wasIn(job, window, states))
     .filter((job) => !ids || referencesTo(job).length > 0);
@@ -132,7 +140,8 @@ type Times = Pick<ListedJob, "startedAtMs" | "finishedAtMs">;
 
 /** With states, it is by default one moment and not a span. */
 function windowOf({ starttime, endtime, jobs, state }: Options, nowMs: number): Window {
-  const parse = (option: string, text: string) => parseMoment(option, text, { now: new Date(nowMs), isPast: true }).getTime();
+  const parse = (option: string, text: string) =>
+    parseMoment(option, text, { now: new Date(nowMs), isPast: true }).getTime();
   const usualFromMs = jobs ? 0 : state ? nowMs : new Date(nowMs).setHours(0, 0, 0, 0);
   const fromMs = starttime === undefined ? usualFromMs : parse("--starttime", starttime);
   const usualToMs = state && starttime !== undefined ? fromMs : Math.max(nowMs, fromMs);
@@ -154,7 +163,9 @@ function wasIn(job: ListedJob, { fromMs, toMs }: Window, states: Set<State> | un
 function truncate<Run extends Times>(run: Run, { fromMs, toMs }: Window): Run {
   const clamp = (atMs: number) => Math.min(toMs, Math.max(fromMs, atMs));
   const { startedAtMs, finishedAtMs = toMs } = run;
-  return startedAtMs === undefined ? run : { ...run, startedAtMs: clamp(startedAtMs), finishedAtMs: clamp(finishedAtMs) };
+  return startedAtMs === undefined
+    ? run
+    : { ...run, startedAtMs: clamp(startedAtMs), finishedAtMs: clamp(finishedAtMs) };
 }
 
 /** A least value without a greatest asks for exactly that. */
@@ -172,7 +183,9 @@ function sizeTestOf(options: Options): (job: ListedJob) => boolean {
   const limits = [shortest ?? 0, limitOf("timelimit-max") ?? shortest ?? Number.POSITIVE_INFINITY];
   const isWithin = (amount: number, [least = 0, most = 0]: number[]) => amount >= least && amount <= most;
   return (job) =>
-    isWithin(cpusOf(job), cpus) && isWithin(job.nodes, nodes) && isWithin(job.timeLimitSeconds ?? Number.POSITIVE_INFINITY, limits);
+    isWithin(cpusOf(job), cpus) &&
+    isWithin(job.nodes, nodes) &&
+    isWithin(job.timeLimitSeconds ?? Number.POSITIVE_INFINITY, limits);
 }
 
 function render(columns: AccountingColumn[], lines: Line[], options: Options): string[] {

@@ -1,10 +1,27 @@
 import type { WorkerView } from "../../../src/protocol/worker.ts";
 import { connectForSlurm } from "../login.ts";
-import { fieldsIn, iterate, optionsOfVariables, parseLetters, parseNames, refuseOperands, render, sorterOf } from "../reports/columns.ts";
+import {
+  fieldsIn,
+  iterate,
+  optionsOfVariables,
+  parseLetters,
+  parseNames,
+  refuseOperands,
+  render,
+  sorterOf,
+} from "../reports/columns.ts";
 import { NO_DUMPS, ONE_CLUSTER } from "../reports/common-options.ts";
 import { CLUSTER_NAME } from "../reports/job-facts.ts";
 import { NODE_FIELDS, type NodeField, type NodeRow } from "../reports/node-fields.ts";
-import { completeStateOf, NODE_STATES, nodeReasonOf, nodeStateOf, type Partition, readNodes, workersNamed } from "../reports/nodes.ts";
+import {
+  completeStateOf,
+  NODE_STATES,
+  nodeReasonOf,
+  nodeStateOf,
+  type Partition,
+  readNodes,
+  workersNamed,
+} from "../reports/nodes.ts";
 import { dateLine, printLines, splitList } from "../reports/values.ts";
 import { expandHosts } from "../syntax/hostlist.ts";
 import { accepted, honoured, type Parsed, parseOptions } from "../syntax/options.ts";
@@ -63,7 +80,9 @@ export async function main(args: string[]): Promise<number> {
   }
   const [kind, usual = "", long = usual] = FORMATS.find(([name]) => !name || has(name)) ?? [];
   const format = options.format ?? (kind || has("long") ? undefined : process.env.SINFO_FORMAT);
-  const layout = options.Format ? parseNames(NODE_FIELDS, options.Format) : parseLetters(NODE_FIELDS, format || (has("long") ? long : usual));
+  const layout = options.Format
+    ? parseNames(NODE_FIELDS, options.Format)
+    : parseLetters(NODE_FIELDS, format || (has("long") ? long : usual));
   const sort = sorterOf(NODE_FIELDS, options.sort ?? (has("Node") ? "N" : ""));
   const isInState = stateTestOf(options);
   const nodeNames = options.nodes === undefined ? undefined : expandHosts(options.nodes);
@@ -75,8 +94,14 @@ export async function main(args: string[]): Promise<number> {
     const named = new Set(nodeNames?.flatMap((node) => workersNamed(workers, node)) ?? workers);
     const shown = partitions
       .filter(({ name }) => partitionNames?.includes(name) ?? true)
-      .map((partition) => ({ ...partition, workers: partition.workers.filter((each) => named.has(each) && isInState(each)) }));
-    const titles = [...(has("long") || has("iterate") ? [dateLine()] : []), ...(has("clusters") ? [`CLUSTER: ${CLUSTER_NAME}`] : [])];
+      .map((partition) => ({
+        ...partition,
+        workers: partition.workers.filter((each) => named.has(each) && isInState(each)),
+      }));
+    const titles = [
+      ...(has("long") || has("iterate") ? [dateLine()] : []),
+      ...(has("clusters") ? [`CLUSTER: ${CLUSTER_NAME}`] : []),
+    ];
     const rows = sort(rowsOf(shown, fieldsIn(layout), options));
     printLines([...(has("noheader") ? [] : titles), ...render(layout, rows, !has("noheader"))]);
     return 0;
@@ -92,7 +117,9 @@ function rowsOf(partitions: Partition[], fields: NodeField[], options: Options):
   const singles = partitions.flatMap((partition) =>
     partition.workers.length === 0 && has("P", "R") ? { partition, workers: [] } : byState(singlesOf(partition)),
   );
-  const separating = fields.filter(({ separates }) => separates === "always" || (separates && options.exact !== undefined));
+  const separating = fields.filter(
+    ({ separates }) => separates === "always" || (separates && options.exact !== undefined),
+  );
   const groups = Map.groupBy(singles, (row) => JSON.stringify(separating.map(({ textOf }) => textOf(row))));
   return [...groups.values()].map((rows) => ({
     ...(rows[0] as NodeRow),
@@ -104,7 +131,8 @@ function rowsOf(partitions: Partition[], fields: NodeField[], options: Options):
 function stateTestOf(options: Options): (worker: WorkerView) => boolean {
   const wanted = splitList(options.states?.toLowerCase() ?? "").map((item) => item.split("&"));
   for (const name of wanted.flat())
-    if (name !== "all" && !STATE_NAMES.includes(name)) throw invalid("--states", name, `some of ${STATE_NAMES.join(",")}`);
+    if (name !== "all" && !STATE_NAMES.includes(name))
+      throw invalid("--states", name, `some of ${STATE_NAMES.join(",")}`);
   return (worker) => {
     const state = nodeStateOf(worker);
     const isOffline = worker.state === "offline";

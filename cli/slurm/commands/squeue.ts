@@ -1,6 +1,16 @@
 import { connectForSlurm } from "../login.ts";
 import { foldArrays } from "../reports/arrays.ts";
-import { type Field, fieldsIn, iterate, optionsOfVariables, parseLetters, parseNames, refuseOperands, render, sorterOf } from "../reports/columns.ts";
+import {
+  type Field,
+  fieldsIn,
+  iterate,
+  optionsOfVariables,
+  parseLetters,
+  parseNames,
+  refuseOperands,
+  render,
+  sorterOf,
+} from "../reports/columns.ts";
 import { NO_DUMPS, ONE_CLUSTER } from "../reports/common-options.ts";
 import { listFiltered, soleName } from "../reports/filters.ts";
 import { CLUSTER_NAME, parseStates, RECENT_SECONDS, type State, stateOf } from "../reports/job-facts.ts";
@@ -89,7 +99,9 @@ export async function main(args: string[]): Promise<number> {
       process.stderr.write("slurm_load_jobs error: Invalid job id specified\n");
       return 1;
     }
-    const jobs = listing.jobs.filter((job) => states.has(stateOf(job)) && listing.passes(job) && (!ids || referencesTo(job).length > 0));
+    const jobs = listing.jobs.filter(
+      (job) => states.has(stateOf(job)) && listing.passes(job) && (!ids || referencesTo(job).length > 0),
+    );
     const steps = (isOfSteps ? jobs : []).flatMap((job) =>
       stepsOf(job)
         .filter(({ state }) => state === "RUNNING")
@@ -105,7 +117,8 @@ export async function main(args: string[]): Promise<number> {
 function tableOf<Row>(fields: Field<Row>[], options: Options, usualFormat: string, usualOrder: string) {
   const hasOwn = [options.format, options.Format, options.long, options.start].some((each) => each !== undefined);
   const { format, Format } = hasOwn ? options : optionsOfVariables("SQUEUE", { format: "FORMAT", Format: "FORMAT2" });
-  const layout = format === undefined && Format ? parseNames(fields, Format) : parseLetters(fields, format ?? usualFormat);
+  const layout =
+    format === undefined && Format ? parseNames(fields, Format) : parseLetters(fields, format ?? usualFormat);
   const sort = sorterOf(fields, options.sort ?? usualOrder);
   return {
     keys: fieldsIn(layout).flatMap(({ keys }) => keys),

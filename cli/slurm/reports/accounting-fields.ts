@@ -138,9 +138,9 @@ const ROWS: Row[] = [
 ];
 
 /** In order of name, so a shortened name means the first that begins with it. */
-export const ACCOUNTING_COLUMNS = ROWS.map(([name, width, textOf = () => undefined]): AccountingColumn => ({ name, width, textOf })).sort(
-  (a, b) => (a.name.toLowerCase() < b.name.toLowerCase() ? -1 : 1),
-);
+export const ACCOUNTING_COLUMNS = ROWS.map(
+  ([name, width, textOf = () => undefined]): AccountingColumn => ({ name, width, textOf }),
+).sort((a, b) => (a.name.toLowerCase() < b.name.toLowerCase() ? -1 : 1));
 
 /** Such as "jobid,state%20,jobname%-30". */
 export function parseAccountingFormat(format: string): AccountingColumn[] {

@@ -105,7 +105,9 @@ export function elapsedOf({ startedAtMs, finishedAtMs, nowMs }: ListedJob): numb
 }
 
 export function eligibleAtMsOf({ state, reason, notBeforeMs, submittedAtMs }: ListedJob): number | undefined {
-  return state === "queued" && (reason === "held" || reason === "dependency") ? undefined : (notBeforeMs ?? submittedAtMs);
+  return state === "queued" && (reason === "held" || reason === "dependency")
+    ? undefined
+    : (notBeforeMs ?? submittedAtMs);
 }
 
 /** What it was, or is expected to be. A job that was cancelled while it waited starts when it ends. */
@@ -143,7 +145,13 @@ export function resourcesOf(job: ListedJob): Resources {
 
 /** As NAME=AMOUNT, without those of which there is none. */
 export function tresOf({ cpus, memoryMiB, nodes, gpus }: Resources, unit?: string): string[] {
-  const amounts = { cpu: cpus, mem: memoryMiB && memory(memoryMiB, unit), node: nodes, billing: cpus, "gres/gpu": gpus };
+  const amounts = {
+    cpu: cpus,
+    mem: memoryMiB && memory(memoryMiB, unit),
+    node: nodes,
+    billing: cpus,
+    "gres/gpu": gpus,
+  };
   return Object.entries(amounts).flatMap(([name, amount]) => (amount ? `${name}=${amount}` : []));
 }
 

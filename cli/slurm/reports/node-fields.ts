@@ -44,11 +44,17 @@ function tally({ workers }: NodeRow, totalOf: (worker: WorkerView) => number, us
   return [used, idle, total - used - idle, total];
 }
 
-const nodeTally = (row: NodeRow) => tally(row, () => 1, ({ jobs }) => Number(jobs.length > 0));
+const nodeTally = (row: NodeRow) =>
+  tally(
+    row,
+    () => 1,
+    ({ jobs }) => Number(jobs.length > 0),
+  );
 const cpuTally = (row: NodeRow) => tally(row, ({ cpus }) => Math.floor(cpus), nodes.usedCpusOf);
 const STATE_ORDER = Object.keys(nodes.NODE_STATES);
 const stateRankOf = ({ workers: [first] }: NodeRow) => (first ? -STATE_ORDER.indexOf(nodes.nodeStateOf(first)) : 0);
-const sinceOf = ({ offlineSince }: WorkerView) => moment(offlineSince ? Date.parse(offlineSince) : undefined, "Unknown");
+const sinceOf = ({ offlineSince }: WorkerView) =>
+  moment(offlineSince ? Date.parse(offlineSince) : undefined, "Unknown");
 
 export const NODE_FIELDS: NodeField[] = [
   ofRow("A NodeAI", "NODES(A/I)", (row) => nodeTally(row).slice(0, 2).join("/")),
@@ -68,7 +74,10 @@ export const NODE_FIELDS: NodeField[] = [
   ofNode("o NodeAddr", "NODE_ADDR", (worker) => worker.address ?? nodes.hostOf(worker)),
   ofPartition("P Partition", "PARTITION", ({ name, isDefault }) => (isDefault ? `${name}*` : name)),
   ofPartition("R PartitionName", "PARTITION", ({ name }) => name),
-  { ...ofNode("t StateCompact", "STATE", (worker) => nodes.NODE_STATES[nodes.nodeStateOf(worker)]), rankOf: stateRankOf },
+  {
+    ...ofNode("t StateCompact", "STATE", (worker) => nodes.NODE_STATES[nodes.nodeStateOf(worker)]),
+    rankOf: stateRankOf,
+  },
   { ...ofNode("T StateLong", "STATE", nodes.nodeStateOf), rankOf: stateRankOf },
   ofNode("v Version", "VERSION", ({ version }) => version),
   amount("X Sockets", "SOCKETS", ({ cpus }) => cpus),

@@ -46,7 +46,14 @@ export async function findWorkers(client: Client, hostlist: string): Promise<Wor
 }
 
 /** In the order in which sinfo lists them, each with its short form. A star marks a node that does not respond. */
-export const NODE_STATES = { "down*": "down*", draining: "drng", drained: "drain", mixed: "mix", allocated: "alloc", idle: "idle" };
+export const NODE_STATES = {
+  "down*": "down*",
+  draining: "drng",
+  drained: "drain",
+  mixed: "mix",
+  allocated: "alloc",
+  idle: "idle",
+};
 export type NodeState = keyof typeof NODE_STATES;
 
 export function useOf({ jobs, freeCpus }: WorkerView): "idle" | "mixed" | "allocated" {
@@ -66,7 +73,9 @@ export function completeStateOf(worker: WorkerView): string {
 }
 
 export function nodeReasonOf({ state, reason }: WorkerView): string | undefined {
-  return state === "offline" ? "Not responding" : (reason ?? (state === "draining" ? "Drained by an admin" : undefined));
+  return state === "offline"
+    ? "Not responding"
+    : (reason ?? (state === "draining" ? "Drained by an admin" : undefined));
 }
 
 export function usedCpusOf({ cpus, freeCpus }: WorkerView): number {
@@ -87,7 +96,11 @@ function cardsByType({ gpus }: WorkerView) {
 const gresName = (type: string) => (type ? `gpu:${type}` : "gpu");
 
 export function nodeGresOf(worker: WorkerView): string {
-  return cardsByType(worker).map(([type, cards]) => `${gresName(type)}:${cards.length}`).join(",") || "(null)";
+  return (
+    cardsByType(worker)
+      .map(([type, cards]) => `${gresName(type)}:${cards.length}`)
+      .join(",") || "(null)"
+  );
 }
 
 export function usedGresOf(worker: WorkerView): string {

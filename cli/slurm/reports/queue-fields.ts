@@ -16,7 +16,10 @@ const ofJob = field<ListedJob>;
 
 function span<Row>(keys: string, header: string, secondsOf: (row: Row) => number | null): Field<Row> {
   const textOf = (seconds: number | null) => (seconds === null ? "UNLIMITED" : shortSpan(seconds));
-  return field(keys, header, (row) => textOf(secondsOf(row)), { rankOf: (row) => secondsOf(row) ?? NEVER, isWhole: () => true });
+  return field(keys, header, (row) => textOf(secondsOf(row)), {
+    rankOf: (row) => secondsOf(row) ?? NEVER,
+    isWhole: () => true,
+  });
 }
 
 function time<Row>(keys: string, header: string, atMsOf: (row: Row) => number | undefined): Field<Row> {
@@ -87,10 +90,14 @@ export const JOB_FIELDS: Field<ListedJob>[] = [
   time("LastSchedEval", "LAST_SCHED_EVAL", (job) => facts.startMsOf(job) ?? job.nowMs),
   ofJob("MaxCPUs", "MAX_CPUS", facts.cpusOf),
   ofJob("MaxNodes", "MAX_NODES", (job) => job.nodes),
-  ofJob("mem-per-tres", "MEM_PER_TRES", ({ memory }) => (memory?.per === "gpu" ? `gres:gpu:${memory.mebibytes}` : "N/A")),
+  ofJob("mem-per-tres", "MEM_PER_TRES", ({ memory }) =>
+    memory?.per === "gpu" ? `gres:gpu:${memory.mebibytes}` : "N/A",
+  ),
   ofJob("NTPerNode", "NTASKS_PER_NODE", (job) => Math.ceil(job.tasks / job.nodes)),
   ofJob("NumTasks", "TASKS", (job) => job.tasks),
-  ofJob("PendingTime", "PENDING_TIME", (job) => secondsBetween(job.submittedAtMs, job.startedAtMs ?? job.finishedAtMs ?? job.nowMs)),
+  ofJob("PendingTime", "PENDING_TIME", (job) =>
+    secondsBetween(job.submittedAtMs, job.startedAtMs ?? job.finishedAtMs ?? job.nowMs),
+  ),
   ofJob("Requeue", "REQUEUE", (job) => Number(!job.isRequeueForbidden)),
   ofJob("RestartCnt", "RESTART_COUNT", (job) => job.restarts ?? 0),
   ofJob("STDERR", "STDERR", (job) => facts.fileOf(job, "stderr")),

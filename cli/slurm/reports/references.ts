@@ -46,7 +46,9 @@ export function matcherOf(references: Reference[]): (job: ListedJob) => Referenc
     if (!array) return byOwnId;
     const { index } = array;
     const byRange = under(`${array.id}`).filter(
-      ({ ranges }) => ranges?.some(({ first, last, step }) => index >= first && index <= last && (index - first) % step === 0) ?? true,
+      ({ ranges }) =>
+        ranges?.some(({ first, last, step }) => index >= first && index <= last && (index - first) % step === 0) ??
+        true,
     );
     return [...byOwnId, ...byRange, ...under(`${array.id}_${index}`)];
   };

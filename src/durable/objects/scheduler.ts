@@ -1,13 +1,14 @@
 import { DurableObject } from "cloudflare:workers";
 import type { Caller } from "../../protocol/access.ts";
 import { limitInError } from "../../protocol/cloudflare-limits.ts";
-import type { AnswerOf } from "../../protocol/endpoints.ts";
+import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
 import type { Outcome, Problem } from "../../protocol/errors.ts";
 import { BadMessage, CLOSE, decodeAgentFrames } from "../../protocol/frames.ts";
 import { Engine } from "../engine/engine.ts";
 import type { Admission } from "../host.ts";
 import { type InputFor, type OperationName, type OutputOf, operations } from "../operations/index.ts";
 import { type Encoded, encodeAnswer } from "./answers.ts";
+import { FolderSearch } from "./folder-search.ts";
 import { type Attachment, attachmentOf, hostOf } from "./object-host.ts";
 import { ReadingCollector } from "./readings.ts";
 import { acceptSocket, answerPings, closeSocket, isOpen, sendTo } from "./sockets.ts";
@@ -29,6 +30,7 @@ interface Bindings {
 /** One cluster's queue and worker registry. This class only connects the platform's events to the engine. */
 export class Scheduler extends DurableObject<Bindings> {
   readonly #readings = new ReadingCollector();
+  readonly #folders = new FolderSearch();
   #engine!: Engine;
   /** The limit of Cloudflare's that an agent's message last met. A close frame has no Retry-After, but a refused dial has. */
   #limit: { problem: Problem; untilMs: number } | undefined;
@@ -46,13 +48,20 @@ export class Scheduler extends DurableObject<Bindings> {
     caller: Caller,
     input: InputFor<Name>,
     form?: "encoded",
-  ): Outcome<OutputOf<Name>> | Encoded {
+  ): Outcome<OutputOf<Name>> | Encoded | Promise<Outcome<never> | Encoded> {
     if (!Object.hasOwn(operations, name)) {
       const message = "the scheduler is still being upgraded; try again in a few minutes";
       return { error: { code: "unavailable", message } };
     }
+    if (name === "checkJob") return this.#checkJob(caller, input as InputOf<"checkJob">);
     const outcome = this.#engine.call(name, caller, input);
     return form ? encodeAnswer(outcome) : outcome;
+  }
+
+  async #checkJob(caller: Caller, input: InputOf<"checkJob">): Promise<Outcome<never> | Encoded> {
+    const requestId = crypto.randomUUID();
+    const outcome = this.#engine.call("checkJob", caller, { ...input, requestId });
+    return encodeAnswer("error" in outcome ? outcome : { value: await this.#folders.finish(requestId, outcome.value) });
   }
 
   /** Does nothing, but the first call to an object decides where it runs. */
@@ -86,7 +95,10 @@ export class Scheduler extends DurableObject<Bindings> {
     try {
       if (typeof message !== "string") throw new BadMessage("messages must be text");
       const frames = decodeAgentFrames(message);
-      for (const frame of frames) if (frame.type === "readings") this.#readings.receive(connection.workerId, frame);
+      for (const frame of frames) {
+        if (frame.type === "readings") this.#readings.receive(connection.workerId, frame);
+        else if (frame.type === "looked") this.#folders.receive(connection.workerId, frame);
+      }
       this.#engine.receive(connection, frames);
     } catch (error) {
       // The frames were not applied. Closing the socket makes the agent reconnect and reconcile.

@@ -1,6 +1,6 @@
 // What sbatch sends beside the specs, once for a submit: the submitter's environment and the script.
 
-import { z } from "zod";
+import * as z from "zod";
 import { MIB } from "../limits.ts";
 import { closedObject } from "../validate.ts";
 

@@ -1,9 +1,12 @@
 // What a job that Slurm's commands submitted keeps of its options, beyond labq's own fields.
 
-import { z } from "zod";
+import * as z from "zod";
 import { pathText, sha256 } from "../fields.ts";
 import { closedObject } from "../validate.ts";
 
+export const CLUSTER_NAME = "labq";
+/** It has every worker. */
+export const DEFAULT_PARTITION = "main";
 export const ARRAY_TASKS_MAX = 100_000;
 
 const note = z.string().max(1024);
