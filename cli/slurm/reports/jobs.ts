@@ -8,8 +8,6 @@ export interface ListedJob extends Submission, Omit<Task, keyof Submission> {
   array?: { id: number; index: number };
   /** By rank. Empty until it starts. */
   hosts: string[];
-  /** The cards that it has or had, on all its nodes together. */
-  allocatedGpus: number;
   /** The scheduler's time at the listing. */
   nowMs: number;
   /** Of a row that stands for several tasks of an array, as `foldArrays` gives it. */
@@ -57,18 +55,15 @@ export async function listJobs(client: Client, { ids, mine, steps, ...filters }:
   return { jobs, unknownIds: new Set(unknownIds), caller: answers[0][0].caller, nowMs };
 }
 
-/** For each id, the array's tasks or the one job. An unknown id has none. */
-export async function findJobs(client: Client, ids: number[]): Promise<Map<number, ListedJob[]>> {
-  const found = new Map(ids.map((id): [number, ListedJob[]] => [id, []]));
-  for (const job of ids.length > 0 ? (await listJobs(client, { ids })).jobs : [])
-    for (const id of new Set([job.id, job.arrayId ?? job.id])) found.get(id)?.push(job);
-  return found;
+/** The jobs with these ids, and all tasks of the arrays with these ids. */
+export async function findJobs(client: Client, ids: number[]): Promise<ListedJob[]> {
+  return (await listJobs(client, { ids })).jobs;
 }
 
 function jobsOf({ submissions, tasks, hosts, nowMs }: LedgerPage): ListedJob[] {
   const hostByName = new Map(hosts);
   const hostsOf = (names: string[] = []) => names.map((name) => hostByName.get(name) ?? name);
-  return tasks.map(({ gpus = 0, ...task }) => {
+  return tasks.map((task) => {
     const submission = submissions[task.submission] as Submission;
     const { arrayId } = submission;
     return Object.assign({}, submission, task, {
@@ -76,7 +71,6 @@ function jobsOf({ submissions, tasks, hosts, nowMs }: LedgerPage): ListedJob[] {
       hosts: hostsOf(task.workers),
       onlyWorkers: hostsOf(submission.onlyWorkers),
       excludedWorkers: hostsOf(submission.excludedWorkers),
-      allocatedGpus: gpus,
       nowMs,
     });
   });
