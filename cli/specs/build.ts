@@ -8,6 +8,8 @@ import { SetupError } from "../../src/node/setup-error.ts";
 import { sha256 } from "../../src/protocol/fields.ts";
 import type { JobSpec } from "../../src/protocol/job-spec.ts";
 import { collectEach } from "../parsing/units.ts";
+import { say } from "../terminal/output.ts";
+import { findUnreadDirectives, isBatchScript } from "./batch-scripts.ts";
 import { HEADINGS, layerOfFlags } from "./flags.ts";
 import { combine, type Layer } from "./layers.ts";
 import { readDefaults, readSpecFile } from "./spec-file.ts";
@@ -28,7 +30,7 @@ export interface SpecOptions extends Record<string, unknown> {
 export function addSourceOptions(command: Command): Command {
   const group = HEADINGS.where;
   return command
-    .option("-f, --file <path>", "read the spec from a YAML or JSON file")
+    .option("-f, --file <path>", "read the spec from a YAML or JSON file, or from a Slurm batch script")
     .addOption(
       new Option("--code <dir>", "send this folder (default: the current one)").conflicts("workdir").helpGroup(group),
     )
@@ -53,8 +55,12 @@ export async function buildSpecs(
     .find(fs.existsSync);
   const defaults =
     defaultsFile && path.resolve(file ?? "") !== path.resolve(defaultsFile) ? readDefaults(defaultsFile) : undefined;
-  const flags = await layerOfFlags(client, options, command);
-  const jobs = file === undefined ? [flags] : readSpecFile(file);
+  const ofScript =
+    file !== undefined && isBatchScript(file)
+      ? await (await import("../slurm/submit/script-layers.ts")).layersOfScript(client, file, command)
+      : undefined;
+  const flags = await layerOfFlags(client, options, ofScript ? [] : command);
+  const jobs = ofScript ?? (file === undefined ? [flags] : readSpecFile(file));
   if (jobs.length === 0) throw new SetupError(`${file} holds no job`);
   // A sweep's job set is named from the key, if given, so that repeating the command repeats the specs.
   const seed = JSON.stringify(flags.fields.key ?? jobs[0]?.fields.key ?? randomUUID());
@@ -77,6 +83,8 @@ export async function buildSpecs(
     ];
     return (axes.length > 0 ? expand(layers, job, axes) : [combine(layers, job)]).map((spec) => ({ code, spec }));
   });
+  if (!ofScript && planned[0]) warnAboutDirectives(planned[0].spec, planned[0].code);
+
   const snapshots = new Map<string | undefined, Pick<JobSpec, "code" | "codeContents" | "git">>();
   const hasKey = planned.some(({ spec }) => spec.key !== undefined);
   for (const code of new Set(planned.map((each) => each.code))) {
@@ -88,6 +96,11 @@ export async function buildSpecs(
     }
   }
   return planned.map(({ spec, code }) => ({ ...spec, ...snapshots.get(code) }));
+}
+
+function warnAboutDirectives({ command, workdir }: JobSpec, code: string | undefined): void {
+  const script = findUnreadDirectives(command, workdir ?? code ?? ".");
+  if (script) say(`the #SBATCH lines of ${script} are not read; "labq submit -f ${script}" reads them`);
 }
 
 /** A job runs in one folder, so the last layer that gives `code` or `workdir` decides. In a file, `code` is a folder to send, or a hash. */

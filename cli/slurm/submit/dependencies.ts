@@ -37,7 +37,9 @@ export async function readDependency(client: Client, text: string): Promise<(ind
     .map((item) => item.trim());
   const parents = items.filter((item) => !["", "0", "singleton"].includes(item)).flatMap(parseItem);
   const jobs = parents.length > 0 ? (await listJobs(client, { ids: parents.map(({ id }) => id) })).jobs : [];
-  const tasks = new Map(jobs.flatMap(({ id, array }) => (array ? [[`${array.id}_${array.index}`, id] as const] : [])));
+  const tasks = new Map<string, number>(
+    jobs.flatMap(({ id, array }) => (array ? [[`${array.id}_${array.index}`, id] as const] : [])),
+  );
   const sets = new Map(jobs.flatMap(({ array, queue, jobSet }) => (array ? [[array.id, `${queue}/${jobSet}`]] : [])));
   for (const { id, index } of parents)
     if (index !== undefined && !tasks.has(`${id}_${index}`))
