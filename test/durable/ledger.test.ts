@@ -3,8 +3,8 @@ import { listJobs } from "../../cli/slurm/reports/jobs.ts";
 import { ApiError } from "../../src/protocol/errors.ts";
 import { FEATURES } from "../../src/protocol/features.ts";
 import { hasEnded } from "../../src/protocol/job.ts";
-import { InjectedFault } from "../simulation/virtual-scheduler.ts";
 import { VirtualLab } from "../simulation/virtual-lab.ts";
+import { InjectedFault } from "../simulation/virtual-scheduler.ts";
 import { startLab } from "../support/lab.ts";
 import { measurePolling } from "../support/polling.ts";
 import { arraySpecs, createBundle, slurmSpec } from "../support/slurm-specs.ts";
@@ -15,7 +15,7 @@ function startVirtualLab(seed) {
   const lab = new VirtualLab(seed);
   for (const name of ["one", "two"]) lab.addWorker(name, { cpus: 2, features: FEATURES });
   lab.call("createBundle", { id: BUNDLE, storedBytes: 1 });
-  const client = { call: async (name, input) => lab.scheduler.call(name, input) };
+  const client = { call: async (name, input) => JSON.parse(JSON.stringify(lab.scheduler.call(name, input))) };
   return { lab, list: async (selection) => (await listJobs(client, selection)).jobs };
 }
 
@@ -66,7 +66,12 @@ test.for([1, 2, 3])("the ledger agrees with the jobs' rows, whatever happens to 
     pagesMax = Math.max(pagesMax, pagesOf(lab).length);
     const now = await list({});
     const stored = lab.scheduler.call("listJobs", { query: { limit: 1000 } }).jobs;
-    expect(now.map(briefOfListed)).toEqual(stored.filter(({ spec }) => spec.slurm).reverse().map(briefOfView));
+    expect(now.map(briefOfListed)).toEqual(
+      stored
+        .filter(({ spec }) => spec.slurm)
+        .reverse()
+        .map(briefOfView),
+    );
     const unfinished = now.filter(({ state }) => !hasEnded(state));
     expect(await list({ endedWithinSeconds: 0 })).toEqual(unfinished);
     const recent = now.filter(({ finishedAtMs = Infinity, nowMs }) => finishedAtMs >= nowMs - 100_000);
@@ -79,11 +84,14 @@ test.for([1, 2, 3])("the ledger agrees with the jobs' rows, whatever happens to 
 
   for (const { id } of await list({ endedWithinSeconds: 0 })) lab.call("cancelJob", { params: { id } });
   await expect
-    .poll(() => {
-      lab.pass(3600);
-      lab.call("getStats");
-      return pagesOf(lab);
-    }, { interval: 1 })
+    .poll(
+      () => {
+        lab.pass(3600);
+        lab.call("getStats");
+        return pagesOf(lab);
+      },
+      { interval: 1 },
+    )
     .toEqual([]);
 });
 
@@ -95,7 +103,16 @@ function briefOfListed({ id, state, name, priority, timeLimitSeconds, finishedAt
 function briefOfView({ id, state, spec, finishedAt, exitCode }) {
   const { name, priority, timeLimitSeconds = null, slurm, held = false } = spec;
   const finishedAtMs = finishedAt === null ? undefined : Date.parse(finishedAt);
-  const brief = { id, state, name, priority, timeLimitSeconds, finishedAtMs, index: slurm.array?.index, qos: slurm.qos };
+  const brief = {
+    id,
+    state,
+    name,
+    priority,
+    timeLimitSeconds,
+    finishedAtMs,
+    index: slurm.array?.index,
+    qos: slurm.qos,
+  };
   return { ...brief, exitCode: state === "failed" && exitCode, isHeld: state === "queued" && held };
 }
 

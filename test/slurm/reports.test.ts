@@ -57,7 +57,11 @@ test("squeue lists, folds, filters and formats", async (context) => {
   const gang = await ana.submit({ name: "a-long\u001b[2Jname", nodes: 2, cpus: 2, timeLimitSeconds: 5400 });
   const array = await ana.submitArray(9, { name: "arr", maxParallel: 1, workers: ["w1"], timeLimitSeconds: 93_600 });
   const held = await ben.submit({ name: "held", held: true, slurm: { user: "laptop", account: "lab" } });
-  const child = await ben.submit({ name: "child", after: [gang], slurm: { user: "bn", dependency: `afterok:${gang}` } });
+  const child = await ben.submit({
+    name: "child",
+    after: [gang],
+    slurm: { user: "bn", dependency: `afterok:${gang}` },
+  });
   await ana.client.submit({ command: "wait", held: true });
   await Promise.all([gang, array].map((id) => lab.until({ id }, "running")));
 
@@ -93,7 +97,10 @@ test("squeue lists, folds, filters and formats", async (context) => {
   expect(await ana.run("squeue -h -j 99999999")).toEqual(unknown);
   expect(await ana.lines("squeue -h -j 99999999,99999999")).toEqual([]);
   for (const bad of ["-t asleep", "-j 1x", "-O Nonsense", "-w nowhere", "--json", "stray"])
-    expect(await ana.run(`squeue ${bad}`)).toMatchObject({ code: 1, stderr: expect.stringContaining(bad.split(" ").at(-1)) });
+    expect(await ana.run(`squeue ${bad}`)).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining(bad.split(" ").at(-1)),
+    });
 });
 
 test("sacct gives each way to end, and selects by time and state", async (context) => {
@@ -111,7 +118,10 @@ test("sacct gives each way to end, and selects by time and state", async (contex
     const id = await ana.submit({ memoryGb: 1.5, gpus: 1, workers: ["w1"] });
     ids.push(id);
     await end(id, exitCode, code && { code, message: code });
-    expect(await ana.lines(`sacct -nP -j ${id} -o jobid,state,exit`)).toEqual([`${id}|${ofJob}`, `${id}.batch|${ofScript}`]);
+    expect(await ana.lines(`sacct -nP -j ${id} -o jobid,state,exit`)).toEqual([
+      `${id}|${ofJob}`,
+      `${id}.batch|${ofScript}`,
+    ]);
   }
   const array = await ana.submitArray(8, { name: "a-name-too-long", held: true });
   await ana.lines(`scancel ${array}_2`);
@@ -169,23 +179,28 @@ test("sinfo shows workers as nodes, and counts jobs of any kind", async (context
   expect(await ana.run(drain)).toMatchObject({ code: 1, stderr: expect.stringContaining("permission denied") });
   await (await join("root", "admin")).lines(drain);
   await workers[0].close();
-  await expect.poll(() => ana.lines("sinfo -hR -o %N|%T|%E")).toEqual([
-    "node1|down*|Not responding",
-    "node2|draining|Drained by an admin",
-  ]);
-  expect((await ana.lines("scontrol -o show node w2"))[0]).toMatch(/^NodeName=node2 .* State=MIXED\+DRAIN .* Partitions=main,small /);
+  await expect
+    .poll(() => ana.lines("sinfo -hR -o %N|%T|%E"))
+    .toEqual(["node1|down*|Not responding", "node2|draining|Drained by an admin"]);
+  expect((await ana.lines("scontrol -o show node w2"))[0]).toMatch(
+    /^NodeName=node2 .* State=MIXED\+DRAIN .* Partitions=main,small /,
+  );
   expect(await ana.run("scontrol show partition big")).toMatchObject({ code: 1, stdout: "Partition big not found\n" });
 });
 
 test("scontrol holds, changes, releases and requeues", async (context) => {
   const { lab, ana, end } = await startSlurmLab(context);
   const shown = async (id) =>
-    Object.fromEntries((await ana.lines(`scontrol show job -o ${id}`))[0].split(" ").map((pair) => pair.split(/=(.*)/)));
+    Object.fromEntries(
+      (await ana.lines(`scontrol show job -o ${id}`))[0].split(" ").map((pair) => pair.split(/=(.*)/)),
+    );
   const parent = await ana.submit({ held: true });
   const id = await ana.submit({ startAt: "2999-01-01T00:00:00Z", timeLimitSeconds: 600 });
   expect(await shown(id)).toMatchObject({ Reason: "BeginTime", StdErr: `/home/unix/project/slurm-${id}.out` });
   await ana.lines(`scontrol hold ${id}`);
-  await ana.lines(`scontrol update JobId=${id} TimeLimit=+5 StartTime=now Name=new Nice=7 Dependency=afterany:${parent}`);
+  await ana.lines(
+    `scontrol update JobId=${id} TimeLimit=+5 StartTime=now Name=new Nice=7 Dependency=afterany:${parent}`,
+  );
   expect(await shown(id)).toMatchObject({
     ...{ JobName: "new", TimeLimit: "00:15:00", Nice: "7", Priority: "0", Reason: "JobHeldUser" },
     Dependency: `afterany:${parent}(unfulfilled)`,
@@ -200,7 +215,10 @@ test("scontrol holds, changes, releases and requeues", async (context) => {
   await ana.lines(`scontrol release ${id}`);
   await end(id, 3);
   expect(await shown(id)).toMatchObject({ JobState: "FAILED", ExitCode: "3:0", Restarts: "1" });
-  expect(await ana.run(`scontrol hold ${id}`)).toMatchObject({ code: 1, stderr: `Job has already finished for job ${id}\n` });
+  expect(await ana.run(`scontrol hold ${id}`)).toMatchObject({
+    code: 1,
+    stderr: `Job has already finished for job ${id}\n`,
+  });
   await ana.lines(`scontrol requeue ${id}`);
   await lab.until({ id }, "running");
 
@@ -229,7 +247,11 @@ test("scancel signals and cancels, and only an admin's -u reaches other people",
   const [ben, admin] = [await join("ben"), await join("root", "admin")];
   const running = await ana.submit({ workers: ["w1"], name: "running" });
   await lab.until({ id: running }, "running");
-  for (const [flags, target] of Object.entries({ "-s USR2": "steps", "-b -s SIGUSR2": "command", "-f --signal=usr2": "all" })) {
+  for (const [flags, target] of Object.entries({
+    "-s USR2": "steps",
+    "-b -s SIGUSR2": "command",
+    "-f --signal=usr2": "all",
+  })) {
     await ana.lines(`scancel ${running} ${flags}`);
     expect(await workers[0].take("signal")).toMatchObject({ signal: "USR2", target });
   }
@@ -241,7 +263,10 @@ test("scancel signals and cancels, and only an admin's -u reaches other people",
   await admin.lines("scancel -t PENDING");
   expect(await left()).toEqual([`${array}_[0,4,6-59]`, `${bens}`]);
   for (const words of [`${bens}`, "-u ben"])
-    expect(await ana.run(`scancel ${words}`)).toMatchObject({ code: 1, stderr: expect.stringContaining("permission denied") });
+    expect(await ana.run(`scancel ${words}`)).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("permission denied"),
+    });
 
   const before = await lab.bill();
   expect(await ana.run("scancel -n job")).toMatchObject({ code: 0 });
@@ -250,7 +275,10 @@ test("scancel signals and cancels, and only an admin's -u reaches other people",
   expect(await admin.run("scancel -v -u ben")).toMatchObject({ code: 0, stderr: `scancel: Terminating job ${bens}\n` });
   await ana.lines(`scancel ${bens} 99999999`);
   expect(await ana.run(`scancel -s USR1 ${bens}`)).toMatchObject({ code: 1 });
-  expect(await ana.run("scancel")).toMatchObject({ code: 1, stderr: "scancel: error: No job identification provided\n" });
+  expect(await ana.run("scancel")).toMatchObject({
+    code: 1,
+    stderr: "scancel: error: No job identification provided\n",
+  });
   await ana.lines(`scancel -s KILL ${running}`);
   await lab.until({ id: running }, "stopping");
 });

@@ -45,7 +45,9 @@ export async function measurePolling(context, { tasks, singles, history }) {
   await expect.poll(async () => (await lab.worker("one")).jobs).toEqual([]);
 
   const log = (at) => `/home/unix/project/.snakemake/slurm_logs/rule_align/sample_${at}/%j.log`;
-  const ids = await submit(Array.from({ length: singles }, (_, at) => slurmSpec(bundle, { slurm: { stdout: log(at) } })));
+  const ids = await submit(
+    Array.from({ length: singles }, (_, at) => slurmSpec(bundle, { slurm: { stdout: log(at) } })),
+  );
   await expect.poll(() => worker.orders.length).toBe(8);
   return {
     ...ofArray,

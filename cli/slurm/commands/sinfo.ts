@@ -1,3 +1,4 @@
+import { CLUSTER_NAME } from "../../../src/protocol/slurm/job.ts";
 import type { WorkerView } from "../../../src/protocol/worker.ts";
 import { connectForSlurm } from "../login.ts";
 import {
@@ -11,7 +12,6 @@ import {
   sorterOf,
 } from "../reports/columns.ts";
 import { NO_DUMPS, ONE_CLUSTER } from "../reports/common-options.ts";
-import { CLUSTER_NAME } from "../reports/job-facts.ts";
 import { NODE_FIELDS, type NodeField, type NodeRow } from "../reports/node-fields.ts";
 import {
   completeStateOf,

@@ -1,3 +1,4 @@
+import { CLUSTER_NAME } from "../../../src/protocol/slurm/job.ts";
 import { connectForSlurm } from "../login.ts";
 import { foldArrays } from "../reports/arrays.ts";
 import {
@@ -13,7 +14,7 @@ import {
 } from "../reports/columns.ts";
 import { NO_DUMPS, ONE_CLUSTER } from "../reports/common-options.ts";
 import { listFiltered, soleName } from "../reports/filters.ts";
-import { CLUSTER_NAME, parseStates, RECENT_SECONDS, type State, stateOf } from "../reports/job-facts.ts";
+import { parseStates, RECENT_SECONDS, type State, stateOf } from "../reports/job-facts.ts";
 import { JOB_FIELDS, STEP_FIELDS } from "../reports/queue-fields.ts";
 import { idsOf, matcherOf, parseReferences } from "../reports/references.ts";
 import { stepsOf } from "../reports/steps.ts";

@@ -1,10 +1,10 @@
 // What `scontrol show` has to ask the scheduler for.
 
 import type { Client } from "../../../src/client/client.ts";
-import { ARRAY_TASKS_MAX } from "../../../src/protocol/slurm/job.ts";
+import { ARRAY_TASKS_MAX, CLUSTER_NAME } from "../../../src/protocol/slurm/job.ts";
 import { plain } from "../../terminal/output.ts";
 import { foldArrays } from "../reports/arrays.ts";
-import { CLUSTER_NAME, RECENT_SECONDS } from "../reports/job-facts.ts";
+import { RECENT_SECONDS } from "../reports/job-facts.ts";
 import { listJobs } from "../reports/jobs.ts";
 import { readNodes, workersNamed } from "../reports/nodes.ts";
 import { jobRecordOf, nodeRecordOf, partitionRecordOf, type RecordLines, stepRecordOf } from "../reports/records.ts";

@@ -1,6 +1,7 @@
 // The fields of sacct.
 
 import { SetupError } from "../../../src/node/setup-error.ts";
+import { CLUSTER_NAME } from "../../../src/protocol/slurm/job.ts";
 import { foldHosts } from "../syntax/hostlist.ts";
 import { labelOf } from "./arrays.ts";
 import { DEFAULT_QOS } from "./filters.ts";
@@ -80,7 +81,7 @@ const ROWS: Row[] = [
   ["AllocCPUS", 10, cpusOf],
   ["AllocNodes", 10, (line) => (hasStarted(line) ? resourcesOf(line).nodes : 0)],
   ["AllocTRES", 10, (line) => (hasStarted(line) ? tresOf(line) : undefined)],
-  ["Cluster", 10, () => facts.CLUSTER_NAME],
+  ["Cluster", 10, () => CLUSTER_NAME],
   ["Comment", 14, ofJob((job) => job.comment)],
   ["Constraints", 19, ofJob((job) => job.constraint)],
   ["CPUTime", 10, (line) => longSpan(elapsedOf(line) * cpusOf(line))],

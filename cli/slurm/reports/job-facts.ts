@@ -7,7 +7,6 @@ import { expandFileName } from "../../../src/protocol/slurm/file-names.ts";
 import type { ListedJob } from "./jobs.ts";
 import { memory, secondsBetween, splitList } from "./values.ts";
 
-export const CLUSTER_NAME = "labq";
 /** How long an ended job is listed without being named. */
 export const RECENT_SECONDS = 300;
 /** Slurm's priorities are positive, and 0 holds a job. This one stands for labq's 0. */

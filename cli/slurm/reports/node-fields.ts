@@ -1,9 +1,9 @@
 // The fields of sinfo's -o and -O.
 
+import { CLUSTER_NAME } from "../../../src/protocol/slurm/job.ts";
 import type { WorkerView } from "../../../src/protocol/worker.ts";
 import { foldHosts } from "../syntax/hostlist.ts";
 import { type Field, field } from "./columns.ts";
-import { CLUSTER_NAME } from "./job-facts.ts";
 import * as nodes from "./nodes.ts";
 import { moment } from "./values.ts";
 

@@ -1,5 +1,6 @@
 // The fields of squeue's -o and -O.
 
+import { CLUSTER_NAME } from "../../../src/protocol/slurm/job.ts";
 import { foldHosts } from "../syntax/hostlist.ts";
 import { indexesOf, labelOf } from "./arrays.ts";
 import { type Field, field } from "./columns.ts";
@@ -104,7 +105,7 @@ export const JOB_FIELDS: Field<ListedJob>[] = [
   ofJob("STDIN", "STDIN", (job) => facts.fileOf(job, "stdin")),
   ofJob("STDOUT", "STDOUT", (job) => facts.fileOf(job, "stdout")),
   ofJob("tres-alloc tres", "TRES_ALLOC", (job) => facts.tresOf(facts.resourcesOf(job)).join(",")),
-  ofJob("Cluster", "CLUSTER", facts.CLUSTER_NAME),
+  ofJob("Cluster", "CLUSTER", CLUSTER_NAME),
 
   // labq has none of these. Each shows what Slurm does for a job that did not ask for it.
   ...Object.entries({
