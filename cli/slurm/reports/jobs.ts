@@ -4,7 +4,7 @@ import type { Client } from "../../../src/client/client.ts";
 import { type LedgerPage, LISTED_IDS_MAX, type Submission, type Task } from "../../../src/protocol/slurm/ledger.ts";
 
 /** A single job or an array's task, with what its submission says of it. */
-export interface ListedJob extends Submission, Omit<Task, keyof Submission> {
+export interface ListedJob extends Submission, Omit<Task, keyof Submission | "submission"> {
   array?: { id: number; index: number };
   /** By rank. Empty until it starts. */
   hosts: string[];
@@ -58,8 +58,8 @@ export async function listJobs(client: Client, { ids, mine, steps, ...filters }:
 function jobsOf({ submissions, tasks, hosts, nowMs }: LedgerPage): ListedJob[] {
   const hostByName = new Map(hosts);
   const hostsOf = (names: string[] = []) => names.map((name) => hostByName.get(name) ?? name);
-  return tasks.map((task) => {
-    const submission = submissions[task.submission] as Submission;
+  return tasks.map(({ submission: at, ...task }) => {
+    const submission = submissions[at] as Submission;
     const { arrayId } = submission;
     return Object.assign({}, submission, task, {
       array: arrayId === undefined || task.index === undefined ? undefined : { id: arrayId, index: task.index },
