@@ -15,6 +15,7 @@ import { type Figure, isMet } from "./speed/figure.ts";
 import { measureNeighbour } from "./speed/neighbour.ts";
 import { parseScale } from "./speed/sampling.ts";
 import { measureDeepQueue, measureLargeFleet } from "./speed/scale.ts";
+import { measureSlurm } from "./speed/slurm.ts";
 
 const WORKS = {
   start: measureStarts,
@@ -30,6 +31,7 @@ const WORKS = {
   agent: measureAgent,
   enter: measureEntering,
   data: measureData,
+  slurm: measureSlurm,
   cpu: measureWorkerCpu,
 };
 type Work = keyof typeof WORKS;

@@ -26,6 +26,11 @@ export function jupyterEnvironment() {
   return condaEnvironment("python=3.12", "jupyterlab", "nbconvert", "ipykernel", "ruff", "mypy", "pip");
 }
 
+/** Programs that call Slurm's commands. */
+export function slurmClientsEnvironment() {
+  return condaEnvironment("python=3.12", "submitit", "dask-jobqueue", "pysqa");
+}
+
 /** The tools that `--deps` drives, and a Python for them. */
 export function depsEnvironment() {
   return condaEnvironment("uv", "pixi", "python=3.12", "setuptools");
