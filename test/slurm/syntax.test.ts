@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { OPTIONS } from "../../cli/slurm/commands/sbatch.ts";
 import { exportedEnvironment } from "../../cli/slurm/submit/environment.ts";
