@@ -4,8 +4,10 @@ import type { Client } from "../../src/client/client.ts";
 import { SetupError } from "../../src/node/setup-error.ts";
 import type { JobSpec } from "../../src/protocol/job-spec.ts";
 import { type FieldKind, fieldsOfKind, type HelpGroup, SPEC_FIELDS } from "../../src/protocol/job-spec-table.ts";
+import { plainSignalOf } from "../../src/protocol/signals.ts";
 import { describeFlaw } from "../../src/protocol/validate.ts";
 import { resolveJob } from "../jobs/references.ts";
+import { parseMoment } from "../parsing/moments.ts";
 import {
   collectEach,
   collectList,
@@ -28,6 +30,8 @@ const PARSER_OF_KIND: Record<FieldKind, ((text: string, earlier: never) => unkno
   number: parseNumber,
   gigabytes: parseGigabytes,
   seconds: parseSeconds,
+  moment: (text) => parseMoment(text),
+  signal: plainSignalOf,
   boolean: undefined,
   ids: collectList,
   names: collectList,
@@ -50,8 +54,14 @@ const FLAGS = SPEC_FIELDS.flatMap(({ field, kind, flag }) => (flag ? [{ field, k
 );
 
 export function addSpecOptions(command: Command, omitted: (keyof JobSpec)[] = []): Command {
+  const fields = FLAGS.map(({ field }) => field).filter((field) => !omitted.includes(field));
+  const override = new Option("--no-preemptible", "override a default of labq.yaml").helpGroup(HEADINGS.how);
+  return addFieldOptions(command, fields).addOption(override);
+}
+
+export function addFieldOptions(command: Command, fields: (keyof JobSpec)[]): Command {
   for (const { field, kind, usage, alias, help, place } of FLAGS) {
-    if (omitted.includes(field)) continue;
+    if (!fields.includes(field)) continue;
     const parse = PARSER_OF_KIND[kind];
     const option = new Option(usage, help).helpGroup(HEADINGS[place[0]]);
     command.addOption(parse ? option.argParser(parse as (text: string) => unknown) : option);
@@ -60,7 +70,7 @@ export function addSpecOptions(command: Command, omitted: (keyof JobSpec)[] = []
       void command.setOptionValue(key, parse ? parse(text, command.getOptionValue(key) as never) : text);
     if (alias) command.addOption(new Option(`${alias} <value>`).argParser(gather).hideHelp());
   }
-  return command.addOption(new Option("--no-preemptible", "override a default of labq.yaml").helpGroup(HEADINGS.how));
+  return command;
 }
 
 /** The field that an option such as `--vram` sets. The dashes may be left off. */

@@ -1,12 +1,16 @@
 import { isMap, isScalar, isSeq, type YAMLMap } from "yaml";
 import { SetupError } from "../../src/node/setup-error.ts";
 import { fieldsOfKind, jobSpecFields } from "../../src/protocol/job-spec-table.ts";
+import { plainSignalOf } from "../../src/protocol/signals.ts";
 import { foldName } from "../../src/protocol/validate.ts";
+import { parseMoment } from "../parsing/moments.ts";
 import { keepAsTyped, offsetOf, YamlFile } from "../parsing/yaml-file.ts";
 import type { Layer } from "./layers.ts";
 
 const FIELD_BY_FOLDED_NAME = new Map(Object.keys(jobSpecFields).map((field) => [foldName(field), field]));
-const TEXT_FIELDS = fieldsOfKind("text", "path", "names", "paths", "pairs");
+const TEXT_FIELDS = fieldsOfKind("text", "path", "names", "paths", "pairs", "moment");
+const MOMENT_FIELDS = fieldsOfKind("moment");
+const SIGNAL_FIELDS = fieldsOfKind("signal");
 const WORD_FIELDS = fieldsOfKind("word");
 const NUMBER_FIELDS = fieldsOfKind("count", "integer", "number", "gigabytes", "seconds", "ids");
 const BOOLEAN_FIELDS = fieldsOfKind("boolean");
@@ -72,5 +76,13 @@ function normalize(job: YAMLMap, file: YamlFile): void {
     if (isScalar(value) && value.value === null) continue;
     if (TEXT_FIELDS.includes(field)) keepAsTyped(value, { keepNullEntries: true });
     if (WORD_FIELDS.includes(field) && isScalar(value)) value.value = `${value.value}`.toLowerCase();
+    if (SIGNAL_FIELDS.includes(field) && isScalar(value)) value.value = plainSignalOf(`${value.value}`);
+    if (MOMENT_FIELDS.includes(field) && isScalar(value)) {
+      try {
+        value.value = parseMoment(`${value.value}`);
+      } catch (error) {
+        throw file.errorAt(offsetOf(value), `${field}: ${(error as Error).message}`);
+      }
+    }
   }
 }

@@ -22,6 +22,7 @@ from ._logs import LogPrinter, LogReader
 from ._notebook.html import draw_fields
 from ._polling import poll
 from ._progress import say
+from ._typed import signal_name
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -84,6 +85,25 @@ class Job:
     def retry(self) -> Job:
         """Queues a failed or cancelled job again."""
         return self._apply(routes.RETRY_JOB)
+
+    def requeue(self, reason: str | None = None, *, held: bool = False) -> Job:
+        """Stops a running job and queues it again, with no retry used. With `held` it then waits for `release`."""
+        body = {"attempt": self.refresh()._view["attempt"], "reason": reason, "held": held}
+        return self._apply(routes.REQUEUE_JOB, {field: value for field, value in body.items() if value})
+
+    def signal(self, signal: str | int, *, target: str = "command") -> Job:
+        """Sends a signal, such as "USR1" or `signal.SIGUSR1`, to the running job's `command`, its `steps` or `all`."""
+        return self._apply(routes.SIGNAL_JOB, {"signal": signal_name(signal), "target": target})
+
+    def change(self, **changes: Unpack[JobOptions]) -> Job:
+        """Changes a waiting job's `name`, `priority`, `time_limit_seconds`, `start_at` or dependencies.
+
+        None removes a time limit or a start time. Any dependency option replaces them all, so `after=[]` clears them.
+        """
+        # Imported late, since an option may hold a Job.
+        from ._change import build_changes
+
+        return self._apply(routes.CHANGE_JOB, build_changes(changes))
 
     def rerun(self, command: Command | None = None, **changes: Unpack[JobOptions]) -> Job:
         """Queues a new job with this job's spec, code and inputs, changed by the options of `Client.submit`.
@@ -255,8 +275,8 @@ class Job:
             listing["files"] = keep_only(listing["files"], only, self.id)
         return download_outputs(self._connection, self.id, listing, folder)
 
-    def _apply(self, route: routes.Route) -> Job:
-        self._view = self._connection.call(route, id=self.id)
+    def _apply(self, route: routes.Route, body: Json | None = None) -> Job:
+        self._view = self._connection.call(route, body, id=self.id)
         return self
 
     def _has_ended(self) -> bool:

@@ -12,6 +12,7 @@ from ._connection import Json
 from ._fields import LIST_OPTIONS, JobOptions, StrPath
 from ._job import Job
 from ._job_set import JobSet
+from ._typed import iso_moment, signal_name
 
 Command = Union[str, Sequence[Union[StrPath, float]]]
 
@@ -32,7 +33,10 @@ def build_spec(command: Command, options: Mapping[str, object]) -> Json:
                 value = {path: f"job:{each.id}" if isinstance(each, Job) else each for path, each in value.items()}
         if value is not None:
             spec[camel_case(option)] = to_json(to_list(value) if option in LIST_OPTIONS else value)
-    for field in ("after", "afterAny"):
+    for field, read in {"startAt": iso_moment, "warnSignal": signal_name}.items():
+        if field in spec:
+            spec[field] = read(spec[field])
+    for field in ("after", "afterAny", "afterFailure", "afterStart"):
         sets = [each for each in spec.get(field, []) if isinstance(each, str) and each.startswith("set:")]
         if sets:
             spec[field] = [each for each in spec[field] if each not in sets]

@@ -57,8 +57,8 @@ def test_a_route_has_the_servers_query(operations, name):
 def test_every_spec_field_is_an_option(document):
     fields = document["components"]["schemas"]["JobSpec"]["properties"]
     options = {camel_case(option) for option in JobOptions.__annotations__}
-    # A set is given in `after` or `after_any`.
-    fields = {name: field for name, field in fields.items() if name not in ("afterSets", "afterAnySets")}
+    # A set is given in `after` and its like, and only the Slurm commands give `slurm`.
+    fields = {name: field for name, field in fields.items() if not name.endswith("Sets") and name != "slurm"}
     assert options - {"include"} == set(fields) - {"command", "cpusRequested", "codeContents", "git", "interactive"}
     lists = {name for name, field in fields.items() if field.get("type") == "array"}
     assert {camel_case(option) for option in LIST_OPTIONS} - {"include"} == lists

@@ -26,6 +26,7 @@ import { closedObject } from "./validate.ts";
 /**
  * How a person writes a field's value. Each client reads a kind in one way.
  * A `word` is one of a few choices, in any case. `names` may be joined by commas, and `paths` may not.
+ * A `moment` is a date, a time of day or a span from now. A `signal` is a name in any case, with or without SIG.
  * Among `ids` a person may write `set:NAME`, which a client moves to the field of the same name that ends in `Sets`.
  */
 export type FieldKind =
@@ -37,6 +38,8 @@ export type FieldKind =
   | "number"
   | "gigabytes"
   | "seconds"
+  | "moment"
+  | "signal"
   | "boolean"
   | "ids"
   | "names"
@@ -252,8 +255,12 @@ const TABLE = {
     flag: { usage: "--singleton", help: "wait for your earlier jobs with the same --name", place: ["when", 49] },
   },
   startAt: {
-    schema: z.iso.datetime({ offset: true }).optional().describe("Wait until this time"),
-    kind: "text",
+    schema: z.iso
+      .datetime({ offset: true, error: "must be a time, such as 2027-03-01T18:00:00Z" })
+      .max(40)
+      .optional()
+      .describe("Wait until this time"),
+    kind: "moment",
     actedOnBy: "scheduler",
     flag: { usage: "--start-at <time>", help: "wait until a date, or for a span such as 2h", place: ["when", 52] },
   },
@@ -514,8 +521,8 @@ const TABLE = {
     flag: { usage: "--grace <time>", help: "from SIGTERM to SIGKILL (default 30s)", place: ["how", 40] },
   },
   warnSignal: {
-    schema: signalName.optional().describe("Sent once, before the time limit"),
-    kind: "text",
+    schema: signalName.optional().describe("Sent once, before the time limit, if there is one"),
+    kind: "signal",
     actedOnBy: "agent",
     flag: { usage: "--warn-signal <name>", help: "send this before the time limit, such as USR1", place: ["how", 42] },
   },

@@ -14,3 +14,8 @@ export type SignalTarget = z.infer<typeof signalTarget>;
 
 /** In the hello of an agent that obeys the `signal` frame. */
 export const SIGNALS_FEATURE = "signals";
+
+/** People write `usr1` and `SIGUSR1` for USR1. */
+export function plainSignalOf(text: string): string {
+  return text.trim().toUpperCase().replace(/^SIG/, "");
+}

@@ -11,6 +11,8 @@ const TYPE_OF_KIND: Record<FieldKind, string> = {
   number: "float",
   gigabytes: "float",
   seconds: "float",
+  moment: "datetime | timedelta | str",
+  signal: "str | int",
   boolean: "bool",
   ids: "Job | JobSet | int | str | Iterable[Job | JobSet | int | str]",
   names: "str | Iterable[str]",
@@ -47,6 +49,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
 from typing import TypedDict, Union
 
 from ._job import Job

@@ -1,21 +1,35 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Command } from "commander";
+import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Client } from "../../../src/client/client.ts";
 import { RequestError } from "../../../src/client/errors.ts";
 import { SetupError } from "../../../src/node/setup-error.ts";
 import { formatDuration, plural } from "../../../src/protocol/format.ts";
 import type { JobView } from "../../../src/protocol/job.ts";
+import {
+  plainSignalOf,
+  SIGNALS,
+  type SignalName,
+  type SignalTarget,
+  signalName,
+  signalTarget,
+} from "../../../src/protocol/signals.ts";
 import { requireOneTarget, resolveJobSet, resolveJobs } from "../../jobs/references.ts";
 import { connect } from "../../login.ts";
 import { defineCommand, type JsonOption } from "../../parsing/help.ts";
 import { parseNumber, parseSeconds } from "../../parsing/units.ts";
 import { describeCounts, describeOutcome } from "../../terminal/describe.ts";
 import { plain, print, say } from "../../terminal/output.ts";
+import { addChangeCommand } from "./change.ts";
 
 const RETRY_POLL_MS = 250;
 
 interface SetOptions extends JsonOption {
   jobSet?: string;
+}
+
+interface Requeue {
+  reason?: string;
+  held?: boolean;
 }
 
 export function addJobControlCommands(program: Command): void {
@@ -43,6 +57,25 @@ export function addJobControlCommands(program: Command): void {
     .option("--failed", "the set's failed jobs")
     .option("--cancelled", "the set's cancelled jobs")
     .action(retry);
+  defineCommand(
+    program,
+    "requeue <jobs...>",
+    "stop running jobs and queue them again, with no retry used",
+    'labq requeue 1234 --reason "gpu3 is slow"',
+  )
+    .option("--reason <text>", "why, for the job's history")
+    .option("--held", "then wait for `labq release`")
+    .action((jobs: string[], options: JsonOption & Requeue) =>
+      forEachJob(jobs, options, (client, id) => requeue(client, id, options)),
+    );
+  defineCommand(program, "signal <jobs...>", "send a signal to running jobs", "labq signal last --signal USR1")
+    .requiredOption("--signal <name>", "such as USR1", parseSignal)
+    .addOption(new Option("--target <whom>", "which processes get it").choices(signalTarget.options).default("command"))
+    .action((jobs: string[], options: JsonOption & { signal: SignalName; target: SignalTarget }) => {
+      const body = { signal: options.signal, target: options.target };
+      return forEachJob(jobs, options, (client, id) => client.call("signalJob", { params: { id }, body }));
+    });
+  addChangeCommand(program);
   defineCommand(program, "extend", "add to a job's time limit, even while it runs", "labq extend last 2h")
     .argument("<job>")
     .argument("<time>", "how much longer", parseSeconds)
@@ -99,6 +132,17 @@ async function retry(jobs: string[], options: SetOptions & { failed?: boolean; c
   print(options, set, () => `retrying ${plural(count, `${states.join(" or ")} job`)} of job set ${set.name}`);
 }
 
+async function requeue(client: Client, id: number, { reason, held }: Requeue): Promise<JobView> {
+  const attempt = (await client.call("getJob", { params: { id } })).attempt || undefined;
+  return client.call("requeueJob", { params: { id }, body: { reason, held, attempt } });
+}
+
+function parseSignal(text: string): SignalName {
+  const { data } = signalName.safeParse(plainSignalOf(text));
+  if (!data) throw new InvalidArgumentError(`Give one of ${SIGNALS.join(", ")}.`);
+  return data;
+}
+
 async function reprioritize(client: Client, id: number, priority: number): Promise<JobView> {
   const job = await client.call("changeJob", { params: { id }, body: { priority } });
   say(`its priority is now ${job.spec.priority}`);
@@ -106,7 +150,9 @@ async function reprioritize(client: Client, id: number, priority: number): Promi
 }
 
 async function extend(client: Client, id: number, seconds: number): Promise<JobView> {
-  const timeLimitSeconds = ((await client.call("getJob", { params: { id } })).spec.timeLimitSeconds ?? 0) + seconds;
+  const { spec } = await client.call("getJob", { params: { id } });
+  if (spec.timeLimitSeconds === undefined) throw new SetupError(`job ${id} has no time limit to extend`);
+  const timeLimitSeconds = spec.timeLimitSeconds + seconds;
   const job = await client.call("changeJob", { params: { id }, body: { timeLimitSeconds } });
   say(`its time limit is now ${formatDuration(timeLimitSeconds)}`);
   return job;

@@ -7,7 +7,7 @@ import {
   formatNumber,
   plural,
 } from "../../../src/protocol/format.ts";
-import type { AttemptView, JobView } from "../../../src/protocol/job.ts";
+import { type AttemptView, isLive, type JobView } from "../../../src/protocol/job.ts";
 import { MIB_PER_GB } from "../../../src/protocol/limits.ts";
 import type { WorkerView } from "../../../src/protocol/worker.ts";
 import { resolveJob } from "../../jobs/references.ts";
@@ -29,9 +29,13 @@ export function addShowCommands(program: Command): void {
       const workers = job.usage.peakVramMiB && !options.json ? (await client.call("listWorkers")).workers : [];
       print(options, job, () =>
         table(
-          [...factsOf(job), ...attempts.map(attemptRow), ...usageOf(job, workers), ...historyOf(job)].filter(
-            ([, value]) => value !== undefined && value !== null && value !== "",
-          ),
+          [
+            ...factsOf(job),
+            ...attempts.map(attemptRow),
+            ...stepsOf(job),
+            ...usageOf(job, workers),
+            ...historyOf(job),
+          ].filter(([, value]) => value !== undefined && value !== null && value !== ""),
         ),
       );
     },
@@ -54,6 +58,7 @@ function factsOf(job: JobView): Cell[][] {
       .join(" ");
   const needs = [
     spec.nodes > 1 && `${spec.nodes} nodes, each with`,
+    spec.exclusive && "a whole worker, with at least",
     spec.gpus && `${spec.vramGb ? `${formatMemory(spec.vramGb * MIB_PER_GB)} of ` : ""}${plural(spec.gpus, "GPU")}`,
     spec.minVramGb && `${formatNumber(spec.minVramGb)} GB cards`,
     spec.gpuBackend,
@@ -77,8 +82,22 @@ function factsOf(job: JobView): Cell[][] {
     ["Resumes", spec.resume && `the checkpoints of job ${spec.resume}`],
     ["After", describeParents(spec.after, spec.afterSets)],
     ["After any", describeParents(spec.afterAny, spec.afterAnySets)],
-    ["Needs", needs.filter(Boolean).join(", ").replace("with,", "with")],
+    ["After failure", describeParents(spec.afterFailure, spec.afterFailureSets)],
+    ["After start", describeParents(spec.afterStart, spec.afterStartSets)],
+    ["Waits for", spec.anyDependency ? "any one of those" : spec.singleton ? "earlier jobs of its name" : null],
+    ["Start at", spec.startAt],
+    [
+      "Needs",
+      needs
+        .filter(Boolean)
+        .join(", ")
+        .replace(/(with|least),/g, "$1"),
+    ],
     ["Time limit", spec.timeLimitSeconds && formatDuration(spec.timeLimitSeconds)],
+    [
+      "Warning signal",
+      spec.warnSignal && `${spec.warnSignal}, ${formatDuration(spec.warnBeforeSeconds ?? 60)} before the limit`,
+    ],
     [
       "Runs in",
       [
@@ -104,6 +123,15 @@ function factsOf(job: JobView): Cell[][] {
       `${worker}${gpus.length > 0 ? `, cards ${gpus.join(", ")}` : ""}${spec.nodes > 1 ? ` (${state})` : ""}`,
     ]),
   ];
+}
+
+function stepsOf({ steps = [], state }: JobView): Cell[][] {
+  return steps.map(({ number, name, tasks, ranks, exitCode, startedAt, finishedAt }) => {
+    const isRunning = finishedAt === null && isLive(state);
+    const outcome = isRunning ? "running" : exitCode === null ? "ended with the job" : `exited with code ${exitCode}`;
+    const age = isRunning || finishedAt ? `, ${describeAge(startedAt, finishedAt)}` : "";
+    return [`Step ${number}`, `${name}: ${plural(tasks, "task")} on ${plural(ranks.length, "node")}${age}: ${outcome}`];
+  });
 }
 
 function historyOf({ history = [] }: JobView): Cell[][] {

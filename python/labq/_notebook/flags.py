@@ -10,10 +10,9 @@ from typing import Any, NoReturn
 
 from .._errors import LabqError
 from .._fields import FLAGS, SWITCHES
+from .._typed import NUMBER, iso_moment, seconds_of
 
-NUMBER = r"(\d+(?:\.\d*)?|\.\d+)"
 GB_PER_UNIT = {"m": 1 / 1024, "g": 1, "t": 1024}
-SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 
 
 def parse_gigabytes(text: str) -> float:
@@ -27,10 +26,10 @@ def parse_gigabytes(text: str) -> float:
 
 
 def parse_seconds(text: str) -> float:
-    typed, part = text.lower().replace(" ", ""), f"{NUMBER}(ms|min|[smhdw])"
-    if not re.fullmatch(f"0|(?:{part})+", typed):
+    seconds = seconds_of(text)
+    if seconds is None:
         raise argparse.ArgumentTypeError("give a time with its unit, such as 90s, 10m, 1h30m or 3d")
-    return sum(float(amount) * SECONDS_PER_UNIT[unit] for amount, unit in re.findall(part, typed))
+    return seconds
 
 
 def parse_number(text: str) -> float:
@@ -70,6 +69,8 @@ READERS: dict[str, tuple[Callable[[str], object], str]] = {
     "number": (parse_number, "store"),
     "gigabytes": (parse_gigabytes, "store"),
     "seconds": (parse_seconds, "store"),
+    "moment": (iso_moment, "store"),
+    "signal": (str, "store"),
     "ids": (parse_ids, "extend"),
     "names": (parse_list, "extend"),
     "paths": (str, "append"),
