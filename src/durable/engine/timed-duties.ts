@@ -2,13 +2,10 @@
 
 import { CLOSE } from "../../protocol/frames.ts";
 import { SILENCE_MS_MAX } from "../../scheduling/lifecycle/lease.ts";
-import { endBackoff, waitForBudget } from "../../scheduling/lifecycle/transitions.ts";
-import { hasRowsForRetry, nextDayMs } from "../../scheduling/limits/allowance.ts";
 import type { Fleet } from "../../scheduling/model/fleet.ts";
 import { checkExpiry } from "../expiry/expiry.ts";
+import { endDelays } from "../jobs/delays.ts";
 import type { Parts } from "../state/cluster.ts";
-import { Effort } from "../state/effort.ts";
-import { spendingOf } from "../state/spending.ts";
 import { disconnect, giveUpExpired, remind, silentAtMs } from "../workers/connections.ts";
 
 const NEVER = Number.POSITIVE_INFINITY;
@@ -22,7 +19,7 @@ export function doTimedDuties(
   if (deadlines.isDue("heartbeats", step.nowMs)) checkHeartbeats(cluster);
   if (deadlines.isDue("expiry", step.nowMs)) checkExpiry(cluster);
   if (deadlines.isDue("leases", step.nowMs)) checkLeases(cluster);
-  if (deadlines.isDue("backoff", step.nowMs)) endBackoffs(cluster);
+  if (deadlines.isDue("backoff", step.nowMs)) endDelays(cluster);
 }
 
 /** When the alarm must ring. Infinite when nothing is due, as on an idle cluster. */
@@ -86,16 +83,4 @@ function checkLeases(cluster: Parts<"scheduling" | "deadlines" | "jobWriter" | "
   deadlines.reschedule("leases", NEVER);
   for (const worker of scheduling.fleet.workers.values())
     deadlines.bringForward("leases", giveUpExpired(cluster, worker));
-}
-
-function endBackoffs(cluster: Parts<"host" | "stores" | "deadlines" | "jobWriter" | "step">): void {
-  const { stores, deadlines, jobWriter, step } = cluster;
-  for (const effort = new Effort(); !effort.isSpent; ) {
-    const [job] = stores.jobs.delayedUntil(step.nowMs, 1);
-    if (!job) break;
-    const hasRows = hasRowsForRetry(stores.settings.value, spendingOf(cluster), job.retriesUsed);
-    jobWriter.save(step, job, hasRows ? endBackoff(job) : waitForBudget(job, nextDayMs(step.nowMs)));
-    effort.spendOnJob(job);
-  }
-  deadlines.reschedule("backoff", stores.jobs.firstDelayEndMs());
 }

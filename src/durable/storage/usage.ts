@@ -15,7 +15,8 @@ export interface UsageInterval {
 
 export function usageIntervalOf(job: Job, placement: Placement, toMs: number): UsageInterval {
   const fromMs = job.attempt?.startedAtMs ?? toMs;
-  return { owner: job.owner, queue: job.queue, gpus: placement.milliGpus / 1000, cpus: job.spec.cpus, fromMs, toMs };
+  const cpus = placement.milliCpus === undefined ? job.spec.cpus : placement.milliCpus / 1000;
+  return { owner: job.owner, queue: job.queue, gpus: placement.milliGpus / 1000, cpus, fromMs, toMs };
 }
 
 /** What was held within one hour. */
