@@ -1,6 +1,7 @@
 // Puts an agent together, and runs it.
 
 import os from "node:os";
+import { sleep } from "../src/client/backoff.ts";
 import { createClient } from "../src/node/network.ts";
 import { BOOT_ID, sinceBootMs } from "../src/node/processes.ts";
 import { SetupError } from "../src/node/setup-error.ts";
@@ -27,6 +28,7 @@ import { TreeCache } from "./inputs/tree-cache.ts";
 import { serveLog } from "./logs/server.ts";
 import { commonUser, prepareForAccounts } from "./machine/account.ts";
 import { DiskGauge } from "./machine/disk.ts";
+import { findHostname } from "./machine/hostname.ts";
 import { type Declared, describeMachine } from "./machine/inventory.ts";
 import { Needs } from "./machine/needs.ts";
 import { requireSharedDir, sharedDirComplaint } from "./machine/shared-dir.ts";
@@ -35,8 +37,9 @@ import { Cache } from "./prepare/cache.ts";
 import { Builds } from "./prepare/deps/builds.ts";
 
 const CONDITION_INTERVAL_MS = 5000;
+const HOSTNAME_WAIT_MS = 200;
 
-export interface AgentOptions extends Declared, Omit<RunnerOptions, "lanAddress"> {
+export interface AgentOptions extends Declared, Omit<RunnerOptions, "lanAddress" | "machineCpus"> {
   url?: string;
   /** Needed only until the agent has joined. */
   token?: string;
@@ -78,6 +81,9 @@ export async function enrol(options: AgentOptions): Promise<{ state: StateDir; i
 
 export async function startAgent(options: AgentOptions): Promise<Agent> {
   const inventory = validate(inventorySchema, describeMachine(options));
+  // A name that is found later goes out with the next hello.
+  const named = findHostname(inventory.address).then((hostname) => Object.assign(inventory, hostname && { hostname }));
+  const naming = Promise.race([named, sleep(HOSTNAME_WAIT_MS)]);
   if (options.sharedDir !== undefined) await requireSharedDir(options.sharedDir);
   const note = withoutRepeats(options.note);
   const { state, identity } = await enrol(options);
@@ -127,6 +133,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     checkNeeds: (asked, then) => void needs.check(asked).then(then),
     findLack: (asked, then) => void needs.findLack(asked).then(then),
     extend: (ref, seconds) => runner.find(ref)?.execution.extend(seconds),
+    signal: ({ ref, signal, target }) => runner.find(ref)?.execution.signal(signal, target),
     serveTunnel: (frame) => void serveTunnel(client, frame, runner.find(frame.ref)).catch(() => {}),
     serveVisit: (frame) => void serveVisit(client, frame, runner.find(frame.ref)?.visits).catch(() => {}),
     serveCheckpoints: (frame) =>
@@ -147,7 +154,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const runner: Runner = new Runner(
     state,
     identity,
-    { ...options, lanAddress: inventory.address },
+    { ...options, lanAddress: inventory.address, machineCpus: inventory.cpus },
     {
       client,
       cache,
@@ -167,6 +174,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   runner.recover();
   await gpus.start();
   void builds.evict();
+  await naming;
   const link = new Link(client, session, note);
   const watch = setInterval(() => {
     if (disk.complaint() !== null) {

@@ -15,6 +15,7 @@ import { BOOT_ID, sinceBootMs } from "../../src/node/processes.ts";
 import type { Reason } from "../../src/protocol/fields.ts";
 import { messageOf } from "../../src/protocol/format.ts";
 import { PREPARATION_OVERRAN } from "../../src/protocol/frames.ts";
+import type { SignalName, SignalTarget } from "../../src/protocol/signals.ts";
 import { Masker } from "../logs/masker.ts";
 import { isWorkerFault } from "../machine/worker-fault.ts";
 import { ToolFailure } from "../prepare/tool.ts";
@@ -46,6 +47,7 @@ export class Execution {
   readonly #supervisor: Supervisor;
   #failure: Reason | undefined;
   readonly #stopped = new AbortController();
+  #signalled: Promise<unknown> = Promise.resolve();
   #isJournalled = true;
   #isStopping = false;
   #hasEnded = false;
@@ -91,6 +93,12 @@ export class Execution {
   extend(timeLimitSeconds: number): void {
     // If the disk refuses, the next reminder tries again.
     if (!this.#hasEnded) withoutDisk(() => this.#supervisor.extend(timeLimitSeconds));
+  }
+
+  /** Does nothing before the command has started. Signals go out in the order in which they came. */
+  signal(name: SignalName, target: SignalTarget): void {
+    if (this.#hasEnded || this.entry.bootId !== BOOT_ID) return;
+    this.#signalled = this.#signalled.then(() => this.#supervisor.signal(name, target)).catch(() => {});
   }
 
   /** `failure` is given when the agent itself has decided to stop the job. */

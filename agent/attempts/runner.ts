@@ -19,6 +19,7 @@ import { type PrepareOptions, Preparer } from "../prepare/preparer.ts";
 import { findWritableCgroup } from "../process/cgroup.ts";
 import { ShellPool } from "../process/shells.ts";
 import { installSupervisor } from "../process/supervisor.ts";
+import { BatchJobs } from "../slurm/batch.ts";
 import { Attempt, type Services } from "./attempt.ts";
 import type { Ending } from "./ending.ts";
 import { type Entry, readEntry } from "./entry.ts";
@@ -44,6 +45,7 @@ export class Runner {
   readonly #shells: ShellPool;
   readonly #janitor: Janitor;
   readonly #preparer: Preparer;
+  readonly #batchJobs: BatchJobs;
   readonly #ports = new PortFinder();
   readonly #cgroup: string | undefined;
 
@@ -69,7 +71,13 @@ export class Runner {
       // Not in the attempt's own folder, which the job's user cannot open.
       sshDirOf: (ref) => path.join(state.path, `ssh-${keyOf(ref)}`),
     };
-    this.#preparer = new Preparer(state, identity.name, options, { ...services, findPort: () => this.findPort() });
+    const batchJobs = new BatchJobs(state, services.client, options.runAs !== undefined);
+    this.#batchJobs = batchJobs;
+    this.#preparer = new Preparer(state, identity.name, options, {
+      ...services,
+      batchJobs,
+      findPort: () => this.findPort(),
+    });
     this.#shells = new ShellPool(installSupervisor(state.path), state.attempts);
     this.#cgroup = options.useCgroup ? findWritableCgroup() : undefined;
     this.#janitor = new Janitor(
@@ -93,6 +101,7 @@ export class Runner {
       if (entry) this.#runToEnd(new Execution(entry, dir, this.#identity.name, this.#shells));
       else fs.rmSync(dir, { recursive: true, force: true });
     }
+    this.#batchJobs.recover((key) => this.attempts.has(key));
     this.#state.replenishSpares();
     this.#janitor.cleanSoon();
   }
@@ -170,6 +179,7 @@ export class Runner {
     const { ref } = attempt;
     this.attempts.set(keyOf(ref), attempt);
     const tidy = ({ exitCode, failure }: Ending) => {
+      this.#batchJobs.tidyAfter(execution.entry.order);
       try {
         this.#janitor.tidyAfter(execution.entry, exitCode === 0 && failure === null);
       } catch (error) {

@@ -29,6 +29,7 @@ export class StateDir {
   readonly code: string;
   readonly environments: string;
   readonly trees: string;
+  readonly slurm: string;
 
   constructor(dir: string) {
     // Jobs that run as other users pass through the parents.
@@ -41,6 +42,7 @@ export class StateDir {
     this.code = path.join(this.path, "code");
     this.environments = path.join(this.path, "environments");
     this.trees = path.join(this.path, "trees");
+    this.slurm = path.join(this.path, "slurm");
   }
 
   /** Takes the folder for this process, or says why it cannot be had. `name` is needed only the first time. */

@@ -115,10 +115,10 @@ function intoEngine({ runtime, name }: Container, launch: Launch): Launch {
   return { ...launch, argv, env: { LABQ_RUN, ...(TERM && { TERM }) } };
 }
 
-function inputFlags({ input }: Launch): string[] {
+function inputFlags({ input, files }: Launch): string[] {
   // The default keys for detaching begin with Ctrl-P, which shells and editors need.
   const ofTerminal = ["--tty", "--env", "TERM", "--detach-keys", "ctrl-^,ctrl-^,ctrl-^"];
-  return input ? ["--interactive", ...(input === "terminal" ? ofTerminal : [])] : [];
+  return input || files?.stdin ? ["--interactive", ...(input === "terminal" ? ofTerminal : [])] : [];
 }
 
 /** Without the devices NCCL quietly falls back to TCP, and with the engine's limit on locked memory it fails. */

@@ -53,6 +53,9 @@ export interface Setting {
   machineEnv: Variables;
   secrets: Variables;
   inherited?: Variables;
+  /** From a Slurm job's bundle. */
+  submitted?: Variables;
+  machineCpus?: number;
   cards: Card[];
   /** CUDA's number for a card, where it may be given in place of the id. */
   cudaIndexOf?(cardId: string): number | undefined;
@@ -82,22 +85,32 @@ export function defaultVariables(
   };
 }
 
-/** Set last, even after a conda environment. The job's own `env` overrides those above it, and never the rest. */
-export function assignedVariables(order: Order, setting: Setting): Variables {
-  const { cpus, cpusRequested, env } = specOf(order);
-  // Every spec has `cpus: 1` unless it says otherwise, so that value alone is no request.
-  const threads = cpus !== 1 || cpusRequested ? Math.ceil(cpus) : 0;
-  return {
-    ...(threads > 0 && threadVariables(threads, setting.inherited ?? {})),
-    ...((order.gang || order.gpus.length > 0) && { PET_NPROC_PER_NODE: `${Math.max(1, order.gpus.length)}` }),
-    ...(setting.rendezvousPort && { PET_MASTER_PORT: `${setting.rendezvousPort}` }),
+/** What labq chooses for a job unless a Slurm job's submitter has. */
+export function chosenVariables(order: Order, setting: Setting): Variables {
+  const { submitted = {}, inherited = {}, machineEnv, tmpDir } = setting;
+  const cpus = cpusOf(order, setting);
+  // Under Slurm each task sees only its own CPUs.
+  const threads = (!specOf(order).exclusive && Number(submitted.SLURM_CPUS_PER_TASK)) || cpus;
+  const chosen = {
+    ...(threads > 0 && threadVariables(threads, inherited)),
+    ...(!specOf(order).slurm && torchrunVariables(order, setting)),
     // torchrun kills its workers this long after a SIGTERM. Its default is 30 s.
     TORCH_ELASTIC_SHUTDOWN_TIMEOUT: `${Math.max(1, Math.ceil(order.graceSeconds))}`,
-    ...setting.machineEnv,
-    ...(setting.tmpDir && { TMPDIR: setting.tmpDir }),
+    ...machineEnv,
+    ...(tmpDir && { TMPDIR: tmpDir }),
+  };
+  return Object.fromEntries(Object.entries(chosen).filter(([name]) => !(name in submitted) || name in machineEnv));
+}
+
+/** Set last, even after a conda environment. The job's own `env` overrides those above it, and never the rest. */
+export function assignedVariables(order: Order, setting: Setting): Variables {
+  const { env, slurm } = specOf(order);
+  const cpus = cpusOf(order, setting);
+  return {
+    ...chosenVariables(order, setting),
     ...env,
     ...setting.secrets,
-    ...(threads > 0 && { LABQ_CPUS: `${threads}` }),
+    ...(cpus > 0 && { LABQ_CPUS: `${cpus}` }),
     LABQ_JOB_ID: `${order.ref.jobId}`,
     LABQ_ATTEMPT: `${order.ref.attempt}`,
     LABQ_WORKER: setting.worker,
@@ -106,7 +119,24 @@ export function assignedVariables(order: Order, setting: Setting): Variables {
     ...(order.vramMiB !== null && { LABQ_VRAM_MIB: `${order.vramMiB}` }),
     ...(setting.port && { LABQ_PORT: `${setting.port}` }),
     ...deviceVariables(order.gpus, setting),
-    ...(order.gang && gangVariables(order.gang)),
+    ...(order.gang && { LABQ_NODE_RANK: `${order.gang.rank}`, LABQ_NODES: `${order.gang.nodes}` }),
+    // A Slurm job's launchers are told where to meet by its script, or work it out from Slurm's variables.
+    ...(order.gang && !slurm && gangVariables(order.gang)),
+  };
+}
+
+/** Zero for a job that has not asked for any. */
+function cpusOf(order: Order, { machineCpus }: Setting): number {
+  const { cpus, cpusRequested, exclusive } = specOf(order);
+  if (exclusive && machineCpus) return Math.ceil(machineCpus);
+  // Every spec has `cpus: 1` unless it says otherwise, so that value alone is no request.
+  return cpus !== 1 || cpusRequested ? Math.ceil(cpus) : 0;
+}
+
+function torchrunVariables({ gang, gpus }: Order, { rendezvousPort }: Setting): Variables {
+  return {
+    ...((gang || gpus.length > 0) && { PET_NPROC_PER_NODE: `${Math.max(1, gpus.length)}` }),
+    ...(rendezvousPort && { PET_MASTER_PORT: `${rendezvousPort}` }),
   };
 }
 
@@ -135,8 +165,6 @@ function deviceVariables(cardIds: string[], { cards, cudaIndexOf }: Setting): Va
 /** Given only MASTER_ADDR and MASTER_PORT, torchrun silently runs each node alone. It reads the PET_ ones. */
 function gangVariables({ rank, nodes, masterAddress, masterPort }: NonNullable<Order["gang"]>): Variables {
   return {
-    LABQ_NODE_RANK: `${rank}`,
-    LABQ_NODES: `${nodes}`,
     MASTER_ADDR: masterAddress,
     MASTER_PORT: `${masterPort}`,
     PET_NODE_RANK: `${rank}`,

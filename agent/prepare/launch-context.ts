@@ -13,6 +13,8 @@ export interface LaunchContext {
   workDir: string;
   /** The job's whole environment, secrets included. In a container, what is added to the image's own. */
   env: Record<string, string>;
+  /** In octal. The agent's unless given. */
+  umask?: string;
   container?: Container;
   cgroup: string | null;
   /** A service's LABQ_PORT. */

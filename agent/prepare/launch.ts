@@ -10,11 +10,11 @@ import type { LaunchContext } from "./launch-context.ts";
 
 /** A visit joins the container that the job's own command has started. */
 export function launchIn(
-  { account, workDir, env, container }: LaunchContext,
+  { account, workDir, env, umask, container }: LaunchContext,
   argv: string[],
-  { input, isVisit = false }: Pick<Launch, "input"> & { isVisit?: boolean } = {},
+  { input, files, isVisit = false }: Pick<Launch, "input" | "files"> & { isVisit?: boolean } = {},
 ): Launch {
-  const launch = { argv, workDir, env, input, dropPrivileges: account && dropPrivilegesTo(account) };
+  const launch = { argv, workDir, env, umask, input, files, dropPrivileges: account && dropPrivilegesTo(account) };
   return container ? contain(container, launch, inheritedBy(account), isVisit) : launch;
 }
 

@@ -5,6 +5,7 @@ import { unlessAborted } from "../../src/client/backoff.ts";
 import type { Client } from "../../src/client/client.ts";
 import { cacheKeyOfDeps } from "../../src/protocol/deps.ts";
 import { type JobSpec, needsApptainer } from "../../src/protocol/job-spec.ts";
+import { JOB_TOKEN_VARIABLE } from "../../src/protocol/slurm/commands.ts";
 import type { Entry } from "../attempts/entry.ts";
 import type { CheckpointHolder } from "../checkpoints/holder.ts";
 import { provideCheckpoints } from "../checkpoints/provide.ts";
@@ -17,6 +18,10 @@ import { findRuntime, hasCdiDevices, type Runtime } from "../machine/container-r
 import { hasNcclConfig } from "../machine/interfaces.ts";
 import type { StateDir } from "../machine/state-dir.ts";
 import { noteLeftovers } from "../outputs/leftovers.ts";
+import { isFollower } from "../process/follower.ts";
+import type { StreamFiles } from "../process/job-script.ts";
+import type { BatchJobs, Unbundled } from "../slurm/batch.ts";
+import { openStreams } from "../slurm/streams.ts";
 import type { Cache } from "./cache.ts";
 import { downloadCode } from "./code.ts";
 import { activate } from "./conda.ts";
@@ -34,6 +39,8 @@ const TOOL_STALL_MS = 60 * 60_000;
 export interface Prepared {
   account: Account;
   secrets: Variables;
+  unbundled: Unbundled;
+  files: StreamFiles;
   /** The job's whole environment once conda or its `deps` have been activated. */
   activated: Variables;
   /** The folders that the job's inputs link to. */
@@ -54,6 +61,9 @@ export interface StageInputs {
   builds: Builds;
   trees: TreeCache;
   holder: CheckpointHolder;
+  batchJobs: BatchJobs;
+  /** What other workers reach this one by. */
+  host: string;
   connectedForMs(): number;
   pulls: SingleFlight;
   runAs: string | undefined;
@@ -68,6 +78,7 @@ const STAGES: ((inputs: StageInputs) => Stage<Prepared> | undefined)[] = [
   account,
   code,
   secrets,
+  bundle,
   folders,
   checkpoints,
   network,
@@ -75,6 +86,7 @@ const STAGES: ((inputs: StageInputs) => Stage<Prepared> | undefined)[] = [
   deps,
   inputs,
   image,
+  streams,
 ];
 
 export function stagesFor(inputs: StageInputs): Stage<Prepared>[] {
@@ -126,6 +138,19 @@ function secrets({ entry: { order }, attemptDir, client }: StageInputs): Stage<P
       const { secrets } = await patient.call("revealSecrets", { body: { ref: order.ref } });
       saveSecrets(attemptDir, Object.values(secrets));
       return { secrets };
+    },
+  };
+}
+
+function bundle({ entry, attemptDir, spec: { slurm }, batchJobs }: StageInputs): Stage<Prepared> | undefined {
+  if (!slurm) return undefined;
+  return {
+    name: "bundle",
+    message: "fetching the submitter's environment",
+    async run({ account, secrets = {} }, { signal }) {
+      const unbundled = await batchJobs.unbundle(entry.order, slurm, account, signal);
+      saveSecrets(attemptDir, [...Object.values(secrets), unbundled.login[JOB_TOKEN_VARIABLE]]);
+      return { unbundled };
     },
   };
 }
@@ -240,5 +265,19 @@ function image({ entry, spec, state, pulls, inherited }: StageInputs): Stage<Pre
       );
       return { runtime, usesCdi: await hasCdiDevices(runtime, entry.order.gpus) };
     },
+  };
+}
+
+function streams({ entry: { order, workDir }, spec: { slurm }, host }: StageInputs): Stage<Prepared> | undefined {
+  if (!slurm || isFollower(order)) return undefined;
+  return {
+    name: "streams",
+    message: "opening the output files",
+    run: async ({ account, unbundled }, { signal }) => ({
+      files: await unlessAborted(
+        openStreams({ order, slurm, host, workDir, account, umask: unbundled?.umask }),
+        signal,
+      ),
+    }),
   };
 }

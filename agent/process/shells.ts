@@ -40,10 +40,18 @@ export class ShellPool {
   }
 
   /** A process of its own, so that the stop goes on if the agent dies. `script` is the one that the attempt began under. */
-  async stop(script: string, dir: string, cause: string): Promise<boolean> {
-    const stopper = spawn("/bin/sh", [script, "stop", dir, cause], { ...this.#options(), stdio: "ignore" });
-    stopper.unref();
-    const [exitCode] = await once(stopper, "exit");
+  stop(script: string, dir: string, cause: string): Promise<boolean> {
+    return this.#runApart([script, "stop", dir, cause]);
+  }
+
+  signal(dir: string, name: string, target: string): Promise<boolean> {
+    return this.#runApart([this.script, "signal", dir, name, target]);
+  }
+
+  async #runApart(args: string[]): Promise<boolean> {
+    const shell = spawn("/bin/sh", args, { ...this.#options(), stdio: "ignore" });
+    shell.unref();
+    const [exitCode] = await once(shell, "exit");
     return exitCode === 0;
   }
 

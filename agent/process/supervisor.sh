@@ -4,16 +4,20 @@
 #   supervisor.sh serve PARENT     for each name on standard input: claim the attempt in that folder of PARENT,
 #                                  run it, and print a line when all of it is gone
 #   supervisor.sh stop DIR CAUSE   SIGTERM, the grace period, SIGKILL; return when all of it is gone
+#   supervisor.sh signal DIR NAME TARGET   send a signal to the command, to the tasks of its steps, or to all
 #
 # It tells what happened by making empty files in DIR, which works on a full disk too:
 #   cause.CAUSE   why it was stopped       by-itself   the command ended before any stop
 #   exit.CODE     the command's status     gone        no process is left
 #   term.TIME     it got SIGTERM itself    done        and all their output is in DIR/output
 #
-# DIR/launch.sh sets run, cgroup, setsid, grace_cs and, where they apply, limit_cs and lease_cs. DIR/job.sh enters
+# DIR/launch.sh sets run, cgroup, setsid, grace_cs and, where they apply, limit_cs, lease_cs, warn_signal,
+# warn_target, warn_cs, in_container and is_follower. DIR/job.sh enters
 # the job's folder and environment, and sets the command. DIR/remove-container.sh is there if it has a container.
+# DIR/files.sh is there if its output also goes to files. It sets out_file, err_file and stop_notice, and append_to.
 # DIR/visits is a DIR of its own, for the processes that the job's owner has started inside it.
-# The agent puts a line before this script, which sets stop_order to the text of stop-order.awk.
+# The agent puts a line before this script, which sets task_variable, and stop_order and signal_targets to the
+# text of stop-order.awk and signal-targets.awk.
 # Times are hundredths of a second since boot: that clock never steps, and counts suspend.
 # shellcheck disable=SC2154,SC1091,SC2119,SC2120
 
@@ -123,6 +127,43 @@ ask_members() {
   fi
 }
 
+# Prints a line of signal-targets.awk's input for each member. $1 tells the job's own processes from its visitors.
+describe_members() {
+  for member in $members; do
+    pid=${member%:*}
+    if [ -r /proc/self/stat ]; then
+      read -r stat <"/proc/$pid/stat" || continue
+      name=${stat#*(} up=${stat##*) ? }
+      echo "${up%% *} ${name%)*}"
+      timeout -s KILL 1 sh -c 'cat "$1/cmdline"; printf "\0=\0"; cat "$1/environ"' sh "/proc/$pid" | tr '\n\0' ' \n'
+    else
+      ps -c -o ppid=,comm= -p "$pid" && { ps -Eww -o command= -p "$pid" | sed 's/ [^ ]*/& =/' | tr ' ' '\n'; }
+    fi | awk -v pid="$pid" -v is_member="$1" -v prefix="$task_variable=" '
+      NR == 1 { up = $1; name = NF > 1 ? $2 : "?"; task = "-" }
+      NR == 3 && /(^|\/)(labq\.js|visit\.sh)$/ { is_labq = 1 }
+      $0 == "=" { is_past_arguments = 1 }
+      is_past_arguments && index($0, prefix) == 1 { task = substr($1, length(prefix)) }
+      END { if (NR) print pid, up, is_member, is_labq + 0, task, name }'
+  done
+}
+
+# Sends the signal $1 to the target $2.
+send_signal() (
+  read -r first <"$dir/main" || exit
+  first=${first%:*} idle=''
+  [ ! -e "$dir/visits/console/main" ] || read -r first <"$dir/visits/console/main"
+  [ -z "$is_follower" ] || idle=$first first=''
+  for pid in $(
+    {
+      find_members && describe_members 1
+      dir=$dir/visits members=''
+      [ -e "$dir/launch.sh" ] && . "$dir/launch.sh" && find_members && describe_members 0
+    } | awk -v target="$2" -v main="$first" -v in_container="$in_container" "$signal_targets"
+  ); do
+    [ "$pid" = "$idle" ] || kill -s "$1" "$pid"
+  done
+)
+
 # Succeeds if the supervisor itself has lately got SIGTERM. A system that shuts down sends it to every process.
 # One from long ago was a stray `pkill`, which the job has outlived.
 is_shutting_down() {
@@ -153,9 +194,23 @@ stop_members() {
 
 stop() {
   mark "cause.$1"
-  if mark stopping; then stop_members first; else stop_members; fi
+  if mark stopping; then
+    announce_stop "$1"
+    stop_members first
+  else
+    stop_members
+  fi
   stop_visitors
   remove_container
+}
+
+# In the background, since the file's mount may hang. The FIFO is opened both ways, so that it needs no reader.
+announce_stop() {
+  [ -p "$dir/err" ] && . "$dir/files.sh" || return
+  why=''
+  [ "$1" != time_limit ] || why=' DUE TO TIME LIMIT'
+  line="$stop_notice $(date +%Y-%m-%dT%H:%M:%S)$why ***"
+  { printf '%s\n' "$line" 3>&- & } 1<>"$dir/err"
 }
 
 stop_visitors() {
@@ -188,18 +243,55 @@ check_deadlines() {
   [ "$left" -gt 0 ] || cause=$next
 }
 
+# Sends the warning once for each time limit, and shortens the nap before it. A warning that would be due at the start
+# waits for half the limit, or 30 s, since the command has set no handler yet.
+check_warning() {
+  [ -n "$warn_signal" ] && [ -n "$limit_cs" ] && [ "$warned" != "$limit_cs" ] && [ ! -e "$dir/stopping" ] || return
+  due=$((limit_cs > warn_cs ? limit_cs - warn_cs : limit_cs > 6000 ? 3000 : limit_cs / 2))
+  if [ $((began + due)) -le "$now" ]; then
+    warned=$limit_cs
+    send_signal "$warn_signal" "$warn_target"
+    left=0
+  elif [ $((began + due - now)) -lt "$left" ]; then
+    left=$((began + due - now))
+  fi
+}
+
 watch_deadlines() {
   trap '' TERM INT HUP
+  warned=''
   while [ -e "$dir/claim" ] && [ ! -e "$dir/gone" ]; do
     check_deadlines
     [ -z "$cause" ] || { stop "$cause"; return; }
+    check_warning
     # Short naps, because sleep does not count the time that a machine is suspended.
     if [ "$left" -gt 100 ]; then sleep 1; else sleep 0.1; fi
   done
 }
 
+# Starts a tee for each file, which reads a FIFO and also writes to the log. So the attempt is done only once the files
+# are complete. The tees are no members of the job, and get none of its signals. Streams that share a file share a FIFO.
+copy_to_files() {
+  . "$dir/files.sh"
+  set --
+  [ -z "$err_file" ] || set -- "$dir/err"
+  [ -z "$out_file" ] || [ "$out_file" = "$err_file" ] || set -- "$@" "$dir/out"
+  [ $# -gt 0 ] && mkfifo "$@" 2>&3 || return
+  for fifo; do
+    file=$out_file
+    [ "$fifo" = "$dir/out" ] || file=$err_file
+    (trap '' TERM INT HUP; append_to "$file" <"$fifo" >&3 2>&3 3>&-) &
+  done
+}
+
+join_files() {
+  [ -z "$err_file" ] || { [ -p "$dir/err" ] && exec 2>"$dir/err"; } || return
+  if [ "$out_file" = "$err_file" ]; then exec >&2; else [ -z "$out_file" ] || { [ -p "$dir/out" ] && exec >"$dir/out"; }; fi
+}
+
 run_command() (
   exec >&3 2>&3 3>&-
+  join_files || exit 126
   if [ -n "$cgroup" ]; then echo 0 >|"$cgroup/cgroup.procs" || exit 126; fi
   identify
   echo "$self" >"$dir/main" || exit 126
@@ -238,6 +330,7 @@ run() {
     watchdog=$!
   fi
 
+  [ ! -e "$dir/files.sh" ] || copy_to_files
   # Where there is no setsid, job control gives the command a process group of its own.
   [ -n "$setsid" ] || set -m
   run_command
@@ -303,5 +396,10 @@ stop)
   . "$dir/launch.sh"
   stop "$3"
   exit 0
+  ;;
+signal)
+  dir=$2
+  . "$dir/launch.sh"
+  [ -e "$dir/gone" ] || send_signal "$3" "$4"
   ;;
 esac

@@ -8,15 +8,23 @@ import path from "node:path";
 import { readIfExists, writeWhole } from "../../src/node/files.ts";
 import { isRunning } from "../../src/node/processes.ts";
 import type { Order } from "../../src/protocol/frames.ts";
+import { specOf } from "../../src/protocol/order-spec.ts";
+import type { SignalName, SignalTarget } from "../../src/protocol/signals.ts";
+import { TASK_VARIABLE } from "../../src/protocol/step.ts";
+import { isFollower } from "./follower.ts";
 import { type Launch, SETSID, writeJobScript } from "./job-script.ts";
-import { assignments } from "./shell-text.ts";
+import { assignments, words } from "./shell-text.ts";
 import type { ShellPool } from "./shells.ts";
+import signalTargets from "./signal-targets.awk" with { type: "text" };
 import stopOrder from "./stop-order.awk" with { type: "text" };
 import script from "./supervisor.sh" with { type: "text" };
 
+const WARN_BEFORE_SECONDS = 60;
+
 /** Jobs outlive upgrades, so each version of the script gets a file of its own that never changes. */
 export function installSupervisor(dir: string): string {
-  const source = `${assignments({ stop_order: stopOrder })}\n${script}`;
+  const constants = { stop_order: stopOrder, signal_targets: signalTargets, task_variable: TASK_VARIABLE };
+  const source = `${assignments(constants)}\n${script}`;
   const file = path.join(dir, `supervisor-${createHash("sha256").update(source).digest("hex").slice(0, 12)}.sh`);
   if (readIfExists(file) !== source) fs.writeFileSync(file, source);
   return file;
@@ -67,6 +75,7 @@ export class Supervisor {
 
   writeTerms(contactMs: number): void {
     const { order, run, cgroup } = this.#terms;
+    const { image, warnSignal, warnBeforeSeconds = WARN_BEFORE_SECONDS, warnTarget = "command" } = specOf(order);
     const settings = {
       run,
       cgroup: cgroup ?? "",
@@ -74,6 +83,9 @@ export class Supervisor {
       grace_cs: centiseconds(order.graceSeconds),
       limit_cs: centiseconds(order.timeLimitSeconds),
       lease_cs: centiseconds(order.leaseSeconds),
+      ...(warnSignal && { warn_signal: warnSignal, warn_target: warnTarget, warn_cs: centiseconds(warnBeforeSeconds) }),
+      ...(image !== undefined && { in_container: "1" }),
+      ...(isFollower(order) && { is_follower: "1" }),
     };
     fs.writeFileSync(this.#file("launch.sh"), `${assignments(settings)}\n`);
     if (order.leaseSeconds !== null) fs.writeFileSync(this.#contactFileFor(contactMs), "");
@@ -81,12 +93,22 @@ export class Supervisor {
 
   run(launch: Launch): Promise<{ finished: Promise<void> }> {
     if (launch.removeContainer) writeWhole(this.#file("remove-container.sh"), `${launch.removeContainer}\n`);
+    if (launch.files) {
+      const { stdout = "", stderr = "", stopNotice } = launch.files;
+      const files = { out_file: stdout, err_file: stderr, stop_notice: stopNotice };
+      const tee = words([...(launch.dropPrivileges ?? []), "tee", "-a"]);
+      writeWhole(this.#file("files.sh"), `${assignments(files)}\nappend_to() { exec ${tee} "$1"; }\n`);
+    }
     writeJobScript(this.#dir, launch);
     return this.#shells.supervise(path.basename(this.#dir));
   }
 
   extend(timeLimitSeconds: number): void {
     this.#mark(`limit.${centiseconds(timeLimitSeconds)}`);
+  }
+
+  signal(name: SignalName, target: SignalTarget): Promise<boolean> {
+    return this.#shells.signal(this.#dir, name, target);
   }
 
   /** Resolves with whether the stopper ran to its end. */
