@@ -46,7 +46,7 @@ mkdir -p "$part" && (cd "$part" && tar -xof -) && mv -f "$part/$2" "$target"`;
 
 /** `context` has the visit's own marker. */
 export function launchOfVisit(
-  kind: Exclude<VisitKind, "console">,
+  kind: Exclude<VisitKind, "console" | "step">,
   request: VisitRequest,
   context: LaunchContext,
   sshDir: string,

@@ -8,15 +8,25 @@ import { dialRelay } from "../connection/relay.ts";
 import type { ServedProcess, Visit } from "./visit.ts";
 import type { Visits } from "./visits.ts";
 
-export function serveVisit(
+export async function serveVisit(
   client: Client,
   { ticket, kind, isResumed }: FrameOf<"serveVisit">,
   visits: Visits | undefined,
 ): Promise<void> {
-  return serveSocket(client, ticket, (open) => {
+  const requireVisits = () => {
     if (!visits) throw new Error("it is not running");
-    return visits.find(validate(visitKind, kind, "the kind of visit"), isResumed, open);
-  });
+    return visits;
+  };
+  if (kind !== "step") {
+    return serveSocket(client, ticket, (open) =>
+      requireVisits().find(validate(visitKind.exclude(["step"]), kind, "the kind of visit"), isResumed, open),
+    );
+  }
+  try {
+    await requireVisits().admitStep(client.url, ticket);
+  } catch (error) {
+    await serveSocket(client, ticket, () => Promise.reject(error));
+  }
 }
 
 /** Dials the Relay, and serves one socket of a visit. */

@@ -4,6 +4,8 @@ import { spawn } from "node:child_process";
 import fs from "node:fs";
 import net from "node:net";
 import path from "node:path";
+import { drain } from "../../src/node/drain.ts";
+import { resizeTerminal } from "../../src/node/steps/terminal.ts";
 import { hasCode, readIfExists, withoutDisk } from "../../src/node/files.ts";
 import { runSystemTool, SYSTEM_PATH } from "../../src/node/system-tool.ts";
 import type { Terminal } from "../../src/protocol/visit.ts";
@@ -13,8 +15,6 @@ import script from "./visit.sh" with { type: "text" };
 
 const { O_NONBLOCK, O_RDONLY, O_RDWR } = fs.constants;
 const FIFOS = ["in", "out", "err", "control", "events"];
-/** A process left in the background can hold the output open for ever, so after the exit this much silence ends it. */
-const QUIET_MS = 1000;
 
 export interface Setting {
   terminal: Terminal | undefined;
@@ -100,12 +100,10 @@ export class VisitProcess {
     this.stdin.end();
   }
 
-  resize({ rows, columns }: Omit<Terminal, "type">): void {
+  resize(size: Omit<Terminal, "type">): void {
     this.#resized = this.#resized.then(async () => {
       const tty = readIfExists(this.#file("tty"))?.trim();
-      if (!tty || this.hasExited) return;
-      const flag = process.platform === "linux" ? "-F" : "-f";
-      await runSystemTool(["stty", flag, tty, "rows", `${rows}`, "columns", `${columns}`]).catch(() => {});
+      if (tty && !this.hasExited) await resizeTerminal(tty, size);
     });
   }
 
@@ -165,17 +163,4 @@ export class VisitProcess {
   #file(name: string): string {
     return path.join(this.dir, name);
   }
-}
-
-function drain(output: net.Socket): Promise<void> {
-  return new Promise((resolve) => {
-    let seenBytes = output.bytesRead;
-    const watch = setInterval(() => {
-      if (!output.isPaused() && output.bytesRead === seenBytes) output.destroy();
-      seenBytes = output.isPaused() ? -1 : output.bytesRead;
-    }, QUIET_MS);
-    const finish = () => resolve(clearInterval(watch));
-    if (output.closed) finish();
-    else output.on("close", finish);
-  });
 }

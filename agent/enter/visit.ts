@@ -3,6 +3,7 @@
 import { randomUUID } from "node:crypto";
 import type { Readable, Writable } from "node:stream";
 import type { Channel } from "../../src/client/channel.ts";
+import type { Pace } from "../../src/node/visit-pace.ts";
 import { VisitStreams } from "../../src/node/visit-streams.ts";
 import { formatDuration } from "../../src/protocol/format.ts";
 import { CLOSE } from "../../src/protocol/frames.ts";
@@ -14,6 +15,7 @@ const TIMER_MS_MAX = 2 ** 31 - 1;
 
 export interface VisitHost {
   abandonedAfterSeconds: number;
+  pace?: Pace;
   /** Whether a silent client gets more time. */
   isSilenceExcused(): boolean;
   /** Called for each sign of the client. */
@@ -44,7 +46,7 @@ export class Visit<Process extends ServedProcess = VisitProcess> {
   constructor(process: Process, host: VisitHost) {
     this.process = process;
     this.#host = host;
-    this.streams = new VisitStreams({ [STREAM.stdin]: process.stdin });
+    this.streams = new VisitStreams({ [STREAM.stdin]: process.stdin }, host.pace);
     this.streams.carry(STREAM.stdout, process.stdout);
     this.streams.carry(STREAM.stderr, process.stderr);
     void process.ended.then((code) => {

@@ -16,6 +16,7 @@ import { appendOutput } from "../logs/attempt-log.ts";
 import { commandOf, launchIn } from "../prepare/launch.ts";
 import { type LaunchContext, readLaunchContext } from "../prepare/launch-context.ts";
 import { findTool } from "../process/programs.ts";
+import { handToRunner } from "../steps/runner-process.ts";
 import { consoleDirOf, hasConsole } from "./console.ts";
 import { signalInContainer } from "./container-signal.ts";
 import { launchOfVisit, withTerminal } from "./launches.ts";
@@ -79,7 +80,7 @@ export class Visits {
   }
 
   /** The visit that a socket is for, which is started unless it has been. */
-  async find(kind: VisitKind, isResumed: boolean, open: Open): Promise<Visit> {
+  async find(kind: Exclude<VisitKind, "step">, isResumed: boolean, open: Open): Promise<Visit> {
     const known = await (open.id === this.#consoleClient?.id ? this.#console : this.#visits.get(open.id));
     // Its client has no epoch by which to notice that output may have been lost.
     if (this.#takenOver.has(open.id) && !open.resume) await known?.hangUp("its agent restarted as it began");
@@ -100,6 +101,11 @@ export class Visits {
     return starting;
   }
 
+  /** Hands one socket of a step to the attempt's step runner. Rejects if there can be no runner. */
+  async admitStep(url: string, ticket: string): Promise<void> {
+    await handToRunner(this.#execution.dir, () => this.#requireContext(), url, ticket);
+  }
+
   /** Gives up the oldest visit whose process has exited and whose client has not come back for the result. */
   async #dropUnfetched(): Promise<void> {
     const all = await Promise.all([...this.#visits.values()].map((visit) => visit.catch(() => undefined)));
@@ -113,7 +119,7 @@ export class Visits {
     return context;
   }
 
-  async #start(kind: Exclude<VisitKind, "console">, context: LaunchContext, open: Open): Promise<Visit> {
+  async #start(kind: Exclude<VisitKind, "console" | "step">, context: LaunchContext, open: Open): Promise<Visit> {
     const { visitors } = this.#execution;
     const marker = visitors.markerOf(open.id);
     visitors.admit();

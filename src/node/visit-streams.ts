@@ -13,11 +13,10 @@ import {
   WINDOW_BYTES,
 } from "../protocol/visit.ts";
 import { countGarbage } from "./garbage.ts";
+import { LivePace, type Pace } from "./visit-pace.ts";
 
 const ACKNOWLEDGE_AFTER_BYTES = WINDOW_BYTES / 4;
 const ACKNOWLEDGE_AFTER_MS = 1000;
-/** Cloudflare bills each message. After a burst, small writes are gathered into one message for each interval. */
-const PACE = { burst: 200, intervalMs: 50 };
 
 interface Piece {
   stream: number;
@@ -42,12 +41,13 @@ export class VisitStreams {
   #heldBytesMax = WINDOW_BYTES;
   #isDiscarding = false;
   #lastMessage: string | undefined;
-  #pacedUntilMs = 0;
+  readonly #pace: Pace;
   #paceTimer: NodeJS.Timeout | undefined;
   #acknowledgeTimer: NodeJS.Timeout | undefined;
 
-  constructor(sinks: Record<number, Writable>) {
+  constructor(sinks: Record<number, Writable>, pace: Pace = new LivePace()) {
     this.#sinks = sinks;
+    this.#pace = pace;
   }
 
   get hasBytesInFlight(): boolean {
@@ -127,7 +127,7 @@ export class VisitStreams {
     sink.write(bytes, () => {
       this.#written += length;
       if (this.#written - this.#writtenTold >= ACKNOWLEDGE_AFTER_BYTES) this.acknowledge();
-      else this.#acknowledgeTimer ??= setTimeout(() => this.acknowledge(), ACKNOWLEDGE_AFTER_MS).unref();
+      else if (this.#pace.acknowledgesSoon) this.#acknowledgeTimer ??= setTimeout(() => this.acknowledge(), ACKNOWLEDGE_AFTER_MS).unref();
     });
   }
 
@@ -136,9 +136,15 @@ export class VisitStreams {
     this.#transmit({ stream: 0, parts: [], length: 0 });
   }
 
+  /** Sends what has been gathered, and asks the pace anew about what follows. */
+  hurry(): void {
+    clearTimeout(this.#paceTimer);
+    this.#paceTimer = undefined;
+    this.#flush();
+  }
+
   #flushWhenDue(isUrgent: boolean): void {
-    const nowMs = performance.now();
-    const waitMs = this.#pacedUntilMs - PACE.burst * PACE.intervalMs - nowMs;
+    const waitMs = this.#pace.waitMs();
     if (isUrgent) {
       this.#flush();
     } else if (waitMs > 0) {
@@ -147,7 +153,7 @@ export class VisitStreams {
         if (this.#gathered.size > 0) this.#flushWhenDue(false);
       }, waitMs);
     } else {
-      this.#pacedUntilMs = Math.max(this.#pacedUntilMs, nowMs) + PACE.intervalMs;
+      this.#pace.noteSent();
       this.#flush();
     }
   }

@@ -18,6 +18,7 @@ import {
   type VisitRequest,
 } from "../protocol/visit.ts";
 import { SetupError } from "./setup-error.ts";
+import type { Pace } from "./visit-pace.ts";
 import { VisitStreams } from "./visit-streams.ts";
 
 const FIRST_PATIENCE_MS = 15_000;
@@ -34,11 +35,20 @@ export interface VisitPlan {
   stdin?: Readable;
   stdout: Writable;
   stderr: Writable;
+  /** Takes a step's events. */
+  events?: Writable;
+  pace?: Pace;
+  /** Random unless given. */
+  id?: string;
+  /** How long it keeps trying to begin. */
+  patienceMs?: number;
   /** Whether to go on after the agent has restarted, which loses any bytes that were on their way. */
   outlivesRestart?(hasLostInput: boolean): boolean;
   /** Opens each socket, for a visit that does not enter the job. */
   connect?(isResumed: boolean, listener: SocketListener): Promise<void>;
   onOpened?(): void;
+  /** Called for each socket, once instructions can be sent on it. */
+  onConnected?(): void;
   onOutage?(message: string): void;
   onBack?(): void;
 }
@@ -47,7 +57,7 @@ export class Visit {
   isConnected = false;
   readonly #client: Client;
   readonly #plan: VisitPlan;
-  readonly #id = randomUUID();
+  readonly #id: string;
   readonly #streams: VisitStreams;
   readonly #hasLeft = Promise.withResolvers<null>();
   readonly #backoff = new Backoff(RECONNECT_MS_MAX);
@@ -56,14 +66,18 @@ export class Visit {
   #isLeaving = false;
   #isAway = false;
   #epoch: string | undefined;
-  #patienceMs = FIRST_PATIENCE_MS;
+  #patienceMs: number;
   #contactMs = Date.now();
   #keepAlive: NodeJS.Timeout | undefined;
 
   constructor(client: Client, plan: VisitPlan) {
     this.#client = client;
     this.#plan = plan;
-    this.#streams = new VisitStreams({ [STREAM.stdout]: plan.stdout, [STREAM.stderr]: plan.stderr });
+    this.#id = plan.id ?? randomUUID();
+    this.#patienceMs = plan.patienceMs ?? FIRST_PATIENCE_MS;
+    const { stdout, stderr, events, pace } = plan;
+    const sinks = { [STREAM.stdout]: stdout, [STREAM.stderr]: stderr, ...(events && { [STREAM.events]: events }) };
+    this.#streams = new VisitStreams(sinks, pace);
   }
 
   /** Resolves with the process's exit code, after all its output, or with null after `hangUp`. */
@@ -129,7 +143,7 @@ export class Visit {
           this.#streams.receive(next);
         } else if (next === PAIRED) {
           const resume = epoch === undefined ? undefined : { epoch, received: this.#streams.received };
-          this.#send({ type: "open", id: this.#id, ...request, resume });
+          this.#send({ type: "open", id: this.#id, ...request, ...(resume && { resume, step: undefined }) });
         } else {
           clearTimeout(pairing);
           const { data: message } = agentMessage.safeParse(JSON.parse(next));
@@ -163,6 +177,7 @@ export class Visit {
     this.#backoff.reset();
     streams.attach(channel, received);
     if (this.#size) this.#send(this.#size);
+    this.#plan.onConnected?.();
     if (isFirst) this.#begin(abandonedAfterSeconds * 1000);
   }
 

@@ -5,6 +5,7 @@ import * as z from "zod";
 import { processText } from "./fields.ts";
 import { jobSpecFields } from "./job-spec-table.ts";
 import { KIB, MIB } from "./limits.ts";
+import { nodePlan } from "./step.ts";
 
 /** In the hello of an agent that serves visits, and tunnels to any port. */
 export const VISITS_FEATURE = "visits";
@@ -12,8 +13,8 @@ export const VISITS_PER_ATTEMPT_MAX = 64;
 /** A visit that hears nothing from its client for this long is hung up. A job's offline limit replaces it. */
 export const ABANDONED_AFTER_SECONDS = 15 * 60;
 
-/** `console` starts no process: it connects to the command of an interactive job. */
-export const visitKind = z.enum(["exec", "shell", "download", "upload", "sshKey", "ssh", "console"]);
+/** `console` starts no process: it connects to the command of an interactive job. `step` starts tasks. */
+export const visitKind = z.enum(["exec", "shell", "download", "upload", "sshKey", "ssh", "console", "step"]);
 export type VisitKind = z.infer<typeof visitKind>;
 
 const size = { rows: z.int().min(0).max(65_535), columns: z.int().min(0).max(65_535) };
@@ -33,6 +34,8 @@ const visitRequest = z.object({
     .optional(),
   /** Keeps a console's output out of the job's log. */
   isPrivate: z.boolean().optional(),
+  /** With a terminal, the first of its tasks gets that. */
+  step: nodePlan.optional(),
 });
 
 export const clientMessage = z.discriminatedUnion("type", [
@@ -67,7 +70,7 @@ export type ClientMessage = z.infer<typeof clientMessage>;
 export type AgentMessage = z.infer<typeof agentMessage>;
 export type VisitMessage<Type> = Extract<ClientMessage | AgentMessage, { type: Type }>;
 
-export const STREAM = { stdin: 0, stdout: 1, stderr: 2 } as const;
+export const STREAM = { stdin: 0, stdout: 1, stderr: 2, events: 3 } as const;
 /** The most bytes that an end may have sent, and the other not yet written. It bounds every buffer on the way. */
 export const WINDOW_BYTES = 2 * MIB;
 export const CHUNK_BYTES = 256 * KIB;

@@ -15,6 +15,7 @@ import { addSourceOptions, buildSpecs, type SpecOptions } from "../../specs/buil
 import { addSpecOptions } from "../../specs/flags.ts";
 import { describeOutcome } from "../../terminal/describe.ts";
 import { say } from "../../terminal/output.ts";
+import { addStepCommands } from "./step.ts";
 
 /** As ssh has it, so that a script can tell labq's failure from the command's. */
 const OWN_FAILURE = 255;
@@ -66,6 +67,7 @@ export function addEnterCommands(program: Command): void {
       });
     },
   );
+  addStepCommands(program);
 }
 
 export async function enter(client: Client, reference: string, attachment: Omit<Attachment, "jobId">): Promise<void> {

@@ -4,6 +4,7 @@ import type { InputOf } from "../../protocol/endpoints.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import type { AttemptRef } from "../../protocol/frames.ts";
 import { hasEnded } from "../../protocol/job.ts";
+import { STEPS_FEATURE } from "../../protocol/step.ts";
 import { VISITS_FEATURE, type VisitKind } from "../../protocol/visit.ts";
 import { isOpen, type Job, refOf, withHistoryItem } from "../../scheduling/model/job.ts";
 import type { WorkerRecord } from "../../scheduling/model/worker.ts";
@@ -15,7 +16,7 @@ import { requireRowsForChange } from "../state/spending.ts";
 type EnterParts = Parts<"host" | "stores" | "scheduling" | "jobWriter" | "step">;
 type Relayed<Name extends "enterJob" | "forwardJob"> = InputOf<Name> & { relayTicket: string };
 
-/** Null for the kind that only prepares another. */
+/** Null for the kind that only prepares another, and for steps, which have records of their own. */
 const DEED_OF_KIND: Record<VisitKind, string | null> = {
   exec: "ran a command with exec",
   shell: "opened a shell",
@@ -24,6 +25,7 @@ const DEED_OF_KIND: Record<VisitKind, string | null> = {
   sshKey: null,
   ssh: "connected with ssh",
   console: "connected to its input",
+  step: null,
 };
 
 /** A browser opens many connections to a forwarded port, and each item of the history is a billed write. */
@@ -34,8 +36,11 @@ export function enterJob(cluster: EnterParts, actor: Actor, input: Relayed<"ente
   const job = requireOwner(cluster, actor, input.params.id);
   if (kind === "console" && !job.spec.interactive)
     throw new ApiError("invalid_request", `job ${job.id} is not interactive`);
+  // Rank 0's command may start a step while another rank is still being prepared.
+  if (kind === "step" && job.attempt?.placements[rank]?.state === "starting")
+    throw new ApiError("unavailable", `rank ${rank} of job ${job.id} is still being prepared`, 0);
   const { ref, worker } = requireRunning(cluster, job, rank);
-  requireVisits(job, worker);
+  requireVisits(job, worker, kind === "step" ? STEPS_FEATURE : VISITS_FEATURE);
   const deed = DEED_OF_KIND[kind];
   if (deed && !resume) note(cluster, actor, job, describe(job, deed, rank));
   cluster.step.outbox.tell(worker, { type: "serveVisit", ref, ticket: input.relayTicket, kind, isResumed: resume });
@@ -80,11 +85,11 @@ function requireRunning({ scheduling }: EnterParts, job: Job, rank: number): { r
   return { ref: refOf(id, attempt), worker };
 }
 
-function requireVisits({ id }: Job, { name, features }: WorkerRecord): void {
-  if (features?.includes(VISITS_FEATURE)) return;
+function requireVisits({ id }: Job, { name, features }: WorkerRecord, feature = VISITS_FEATURE): void {
+  if (features?.includes(feature)) return;
   throw new ApiError(
     "conflict",
-    `job ${id} runs on ${name}, whose agent is too old to let anyone in; run "labq agent upgrade" there`,
+    `job ${id} runs on ${name}, whose agent is too old to ${feature === STEPS_FEATURE ? "run steps" : "let anyone in"}; run "labq agent upgrade" there`,
   );
 }
 
