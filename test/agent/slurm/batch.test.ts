@@ -21,7 +21,7 @@ test("a script gets its submitter's environment, Slurm's variables and commands,
   );
   const env = {
     "BASH_FUNC_greet%%": '() { echo "hello $1"; }',
-    "it's a \\ name": "${HOME} 'x' \\n",
+    "it's a \\ name": "$HOME 'x' \\n",
     LINES_OF: "one\ntwo",
     OMP_NUM_THREADS: "7",
     TMPDIR: "/absent",
