@@ -7,8 +7,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { hasCode, readIfExists, writeRecord } from "../../src/node/files.ts";
 import { pickVariables, type Variables, withOrigin } from "../../src/node/steps/variables.ts";
-import { SYSTEM_PATH } from "../../src/node/system-tool.ts";
-import { runSystemTool } from "../../src/node/system-tool.ts";
+import { runSystemTool, SYSTEM_PATH } from "../../src/node/system-tool.ts";
 import { inheritedBy } from "../prepare/environment.ts";
 import { launchIn } from "../prepare/launch.ts";
 import type { LaunchContext } from "../prepare/launch-context.ts";
@@ -80,7 +79,7 @@ function startRunner(dir: string, fifo: string, context: LaunchContext, url: str
   const setting: RunnerSetting = { url, env: withOrigin(env, workDir), workDir, access };
   writeRecord(path.join(dir, "setting.json"), setting);
   // The agent's variables, and not the job's, say how Node runs and how the Relay is reached.
-  const own = { ...context, env: { ...inheritedBy(account), LABQ_RUN } };
+  const own = { account, workDir, cgroup, env: { ...inheritedBy(account), LABQ_RUN } };
   writeJobScript(dir, launchIn(own, [...labqCommand(), RUNNER_COMMAND], { input: "pipe" }));
   const tickets = fs.openSync(fifo, O_RDWR);
   const log = fs.openSync(path.join(dir, "log"), "w");

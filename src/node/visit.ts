@@ -76,7 +76,8 @@ export class Visit {
     this.#id = plan.id ?? randomUUID();
     this.#patienceMs = plan.patienceMs ?? FIRST_PATIENCE_MS;
     const { stdout, stderr, events, pace } = plan;
-    const sinks = { [STREAM.stdout]: stdout, [STREAM.stderr]: stderr, ...(events && { [STREAM.events]: events }) };
+    const sinks: Record<number, Writable> = { [STREAM.stdout]: stdout, [STREAM.stderr]: stderr };
+    if (events) sinks[STREAM.events] = events;
     this.#streams = new VisitStreams(sinks, pace);
   }
 

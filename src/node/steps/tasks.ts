@@ -1,6 +1,6 @@
 // Runs one node's tasks of a step: in the caller on its own node, and in the step runner on any other.
 
-import { spawn } from "node:child_process";
+import { type IOType, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import fs from "node:fs";
 import type net from "node:net";
@@ -127,7 +127,7 @@ export class Tasks {
     const output = stdout && take("fromChild");
     // One pipe keeps the order in which the task wrote.
     const errors = stderr === stdout ? output : stderr && take("fromChild");
-    const endOf = (pipe: Pipe | undefined, isUsed: unknown) => pipe?.theirs ?? (isUsed ? "pipe" : "ignore");
+    const endOf = (pipe: Pipe | undefined, isUsed: unknown): number | IOType => pipe?.theirs ?? (isUsed ? "pipe" : "ignore");
     const stdio = [inputFile ?? endOf(input, task.stdin === "caller"), endOf(output, stdout), endOf(errors, stderr)];
     const [file = "", ...args] = argv;
     let child: ReturnType<typeof spawn>;
