@@ -1,3 +1,4 @@
+import { CLUSTER_NAME } from "../../../src/protocol/slurm/job.ts";
 import { connectForSlurm } from "../login.ts";
 import { foldArrays } from "../reports/arrays.ts";
 import {
@@ -13,7 +14,7 @@ import {
 } from "../reports/columns.ts";
 import { NO_DUMPS, ONE_CLUSTER } from "../reports/common-options.ts";
 import { listFiltered, soleName } from "../reports/filters.ts";
-import { CLUSTER_NAME, parseStates, RECENT_SECONDS, type State, stateOf } from "../reports/job-facts.ts";
+import { parseStates, RECENT_SECONDS, type State, stateOf } from "../reports/job-facts.ts";
 import { JOB_FIELDS, STEP_FIELDS } from "../reports/queue-fields.ts";
 import { idsOf, matcherOf, parseReferences } from "../reports/references.ts";
 import { stepsOf } from "../reports/steps.ts";
@@ -84,16 +85,17 @@ export async function main(args: string[]): Promise<number> {
   const stepTable = isOfSteps ? tableOf(STEP_FIELDS, options, FORMATS.steps, "P,i") : undefined;
   const jobTable = isOfSteps ? undefined : tableOf(JOB_FIELDS, options, format, isStart ? "S" : "P,t,-p");
   const ids = idsOf(references);
+  const filters = { ...options, me: options.me !== undefined };
   const selection = {
     ids,
-    name: soleName(options),
+    name: soleName(filters),
     endedWithinSeconds: ENDED.some((state) => states.has(state)) ? (ids ? undefined : RECENT_SECONDS) : 0,
     steps: isOfSteps || jobTable?.keys.includes("DerivedEC"),
   };
   const client = connectForSlurm();
 
   return iterate(options.iterate, async () => {
-    const listing = await listFiltered(client, { ...options, me: options.me !== undefined }, selection);
+    const listing = await listFiltered(client, filters, selection);
     // Tools that must not fail on a forgotten job name it twice.
     if (references.length === 1 && listing.unknownIds.size > 0) {
       process.stderr.write("slurm_load_jobs error: Invalid job id specified\n");
