@@ -52,7 +52,9 @@ export async function handToRunner(
   const exited = once(startRunner(dir, fifo, context, url, ticket), "exit");
   if ((await exited)[0] === 0) return;
   const lines = (readIfExists(path.join(dir, "log")) ?? "").trim().split("\n");
-  throw new Error(`its step runner failed: ${(lines.find((line) => /error/i.test(line)) ?? lines.at(-1))?.slice(0, 500)}`);
+  throw new Error(
+    `its step runner failed: ${(lines.find((line) => /error/i.test(line)) ?? lines.at(-1))?.slice(0, 500)}`,
+  );
 }
 
 /** False if no runner has the FIFO open. */

@@ -64,13 +64,18 @@ export async function runStepRunner(): Promise<void> {
   );
 }
 
-function host(plan: NodePlan, terminal: Terminal | undefined, { env, workDir }: Omit<RunnerSetting, "access">): HostedStep {
+function host(
+  plan: NodePlan,
+  terminal: Terminal | undefined,
+  { env, workDir }: Omit<RunnerSetting, "access">,
+): HostedStep {
   const [stdin, stdout, stderr, events] = [new PassThrough(), new PassThrough(), new PassThrough(), new PassThrough()];
   const pace = new BatchPace();
   const left = Promise.withResolvers<void>();
   let hurrying: NodeJS.Timeout | undefined;
   const hurry = () => {
-    hurrying ??= setTimeout(() => {
+    if (hurrying) return;
+    hurrying = setTimeout(() => {
       hurrying = undefined;
       visit.streams.hurry();
     }, EXITS_GATHER_MS);

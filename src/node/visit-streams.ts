@@ -127,7 +127,8 @@ export class VisitStreams {
     sink.write(bytes, () => {
       this.#written += length;
       if (this.#written - this.#writtenTold >= ACKNOWLEDGE_AFTER_BYTES) this.acknowledge();
-      else if (this.#pace.acknowledgesSoon) this.#acknowledgeTimer ??= setTimeout(() => this.acknowledge(), ACKNOWLEDGE_AFTER_MS).unref();
+      else if (this.#pace.acknowledgesSoon)
+        this.#acknowledgeTimer ??= setTimeout(() => this.acknowledge(), ACKNOWLEDGE_AFTER_MS).unref();
     });
   }
 

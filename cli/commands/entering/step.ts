@@ -52,7 +52,9 @@ export function addStepCommands(program: Command): void {
     .command(`${END_STEP_COMMAND} <job> <id> <ranks...>`, { hidden: true })
     .action(async (job: string, id: string, ranks: string[]) => {
       const client = connectForSlurm();
-      await Promise.allSettled(ranks.map((rank) => endRemoteTasks(client, { jobId: Number(job), rank: Number(rank), id })));
+      await Promise.allSettled(
+        ranks.map((rank) => endRemoteTasks(client, { jobId: Number(job), rank: Number(rank), id })),
+      );
     });
   addStepRunnerCommand(program);
 }

@@ -59,7 +59,8 @@ async function runCommand(
   const child = spawn(file, args, { cwd, env, stdio: "inherit" });
   // The terminal sends these to the command itself.
   for (const signal of ["SIGINT", "SIGQUIT"]) process.on(signal, () => {});
-  for (const signal of ["SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2"] as const) process.on(signal, () => child.kill(signal));
+  for (const signal of ["SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2"] as const)
+    process.on(signal, () => child.kill(signal));
   let isRunning = true;
   void revoked.then(() => {
     if (!isRunning) return;

@@ -21,7 +21,9 @@ export async function main(args: string[]): Promise<number> {
   const { given, options: typed, operands: argv } = parseOptions(OPTIONS, args, { endsAtOperand: true });
   requireNoMpi({ ...inheritedOptions(process.env), ...typed });
   if (argv.length === 0) throw new SetupError("No command given to execute");
-  if (argv.some((word, index) => word === ":" && (index === 0 || /^(-n|-N|--ntasks|--nodes)/.test(argv[index + 1] ?? ""))))
+  if (
+    argv.some((word, index) => word === ":" && (index === 0 || /^(-n|-N|--ntasks|--nodes)/.test(argv[index + 1] ?? "")))
+  )
     throw new SetupError('labq cannot honour ":": it has no heterogeneous jobs');
   const client = connectForSlurm();
 
@@ -29,7 +31,8 @@ export async function main(args: string[]): Promise<number> {
   const named = typed.jobid ?? SLURM_JOB_ID;
   if (named) {
     const id = parseWhole("--jobid", named);
-    const job = named === SLURM_JOB_ID ? allocationOf(id, pickVariables(process.env)) : await fetchAllocation(client, id);
+    const job =
+      named === SLURM_JOB_ID ? allocationOf(id, pickVariables(process.env)) : await fetchAllocation(client, id);
     return launchStep(client, { job, typed, argv, isOwnJob: false });
   }
 

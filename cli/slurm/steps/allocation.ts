@@ -37,7 +37,12 @@ export async function withAllocation(
 ): Promise<number> {
   const { immediate } = Object.fromEntries(request.given);
   const patienceMs = immediate === undefined ? undefined : 1000 * parseWhole("--immediate", immediate || "1", 0);
-  const submission = { ...request, kind: "allocation", argv: HOLDER, spec: { interactive: true, ...request.spec } } as const;
+  const submission = {
+    ...request,
+    kind: "allocation",
+    argv: HOLDER,
+    spec: { interactive: true, ...request.spec },
+  } as const;
   const { id, watchdog } = await submitAndWait(client, submission, patienceMs);
 
   const stdin = new PassThrough();

@@ -74,7 +74,9 @@ export async function launchStep(client: Client, launch: Launch): Promise<number
         ...{ id, cards, env: variablesOf(node, local) },
         command: commands && commandOfTask(commands[id] ?? [], options["task-prolog"]),
         label: "label" in options ? `${`${id}`.padStart(`${wish.tasks - 1}`.length)}: ` : undefined,
-        ...(usesTerminal ? placesBesideTerminal(id) : routes.placesOf({ task: id, rank: node, host: job.hosts[rank] ?? "" })),
+        ...(usesTerminal
+          ? placesBesideTerminal(id)
+          : routes.placesOf({ task: id, rank: node, host: job.hosts[rank] ?? "" })),
       })),
     };
     return { rank, plan };
@@ -107,7 +109,11 @@ export async function launchStep(client: Client, launch: Launch): Promise<number
     },
   );
   if (limits.timeSeconds)
-    timers.limit = stopAfter(limits.timeSeconds, "TERM", `error: *** STEP ${job.id}.${number} CANCELLED DUE TO TIME LIMIT ***`);
+    timers.limit = stopAfter(
+      limits.timeSeconds,
+      "TERM",
+      `error: *** STEP ${job.id}.${number} CANCELLED DUE TO TIME LIMIT ***`,
+    );
   obeySignals(step, name, "disable-status" in options || "quit-on-interrupt" in options);
   try {
     return exitCodeOfStep(await step.ended);
@@ -123,7 +129,8 @@ function readLimits(options: SrunOptions) {
   return {
     timeSeconds: options.time ? parseTimeLimit("--time", options.time) : null,
     waitSeconds: parseWhole("--wait", options.wait ?? "0", 0),
-    killsOnBadExit: parseWhole("--kill-on-bad-exit", (options["kill-on-bad-exit"] ?? "0").replace(/^=/, "") || "1", 0) > 0,
+    killsOnBadExit:
+      parseWhole("--kill-on-bad-exit", (options["kill-on-bad-exit"] ?? "0").replace(/^=/, "") || "1", 0) > 0,
   };
 }
 
@@ -183,7 +190,8 @@ function placesBesideTerminal(id: number) {
 function obeySignals(step: Step, name: string, isOneInterruptEnough: boolean): void {
   let aborts = 0;
   // After a second one, the watchdog ends the tasks on any node that does not answer.
-  const abort = (signal: "INT" | "KILL") => (++aborts > 2 ? process.exit(130) : step.signal(aborts > 1 ? "KILL" : signal));
+  const abort = (signal: "INT" | "KILL") =>
+    ++aborts > 2 ? process.exit(130) : step.signal(aborts > 1 ? "KILL" : signal);
   for (const signal of ["SIGHUP", "SIGQUIT"]) {
     process.on(signal, () => {
       say("forcing job termination");

@@ -53,7 +53,12 @@ export function layOut(rooms: Room[], wish: Wish, held: Holding[]): NodeLayout[]
   if (required.some(({ capacity }) => capacity === 0)) return undefined;
   const others = vacancies.slice(wish.requiredCount).filter(({ capacity }) => capacity > 0);
   const cardsWanted = wish.cards?.per === "step" ? wish.cards.count : Number.POSITIVE_INFINITY;
-  const count = Math.min(wish.maxNodes, wish.tasks, Math.max(wish.minNodes, cardsWanted), required.length + others.length);
+  const count = Math.min(
+    wish.maxNodes,
+    wish.tasks,
+    Math.max(wish.minNodes, cardsWanted),
+    required.length + others.length,
+  );
   if (count < Math.max(wish.minNodes, required.length)) return undefined;
   const orders = [
     others,
@@ -73,7 +78,8 @@ function vacancyOf(rank: number, room: Room, wish: Wish, held: Holding[]): Vacan
   const cpus = room.cpus - sum(here.map((holding) => holding.cpus));
   const cards = upTo(room.cards).filter((card) => !here.some((holding) => holding.cards.includes(card)));
   const { per, count } = wish.cards ?? { per: "node", count: room.cards };
-  const isOpen = cpus >= (wish.isExact ? 1 : room.cpus) && cards.length >= (per === "step" ? Math.min(1, count) : count);
+  const isOpen =
+    cpus >= (wish.isExact ? 1 : room.cpus) && cards.length >= (per === "step" ? Math.min(1, count) : count);
   const limits = [TASKS_PER_NODE_MAX];
   if (!wish.isOvercommitted) limits.push(Math.floor(cpus / wish.cpusPerTask));
   if (per === "task" && count > 0) limits.push(Math.floor(cards.length / count));
@@ -121,6 +127,7 @@ function bind(cards: number[], local: number, binding: Binding | undefined): num
   let positions: number[];
   if ("positions" in binding) positions = binding.positions[local % binding.positions.length] ?? [];
   else if ("tasksPerCard" in binding) positions = [Math.floor(local / binding.tasksPerCard)];
-  else positions = upTo(Math.min(cards.length, binding.cardsPerTask)).map((each) => local * binding.cardsPerTask + each);
+  else
+    positions = upTo(Math.min(cards.length, binding.cardsPerTask)).map((each) => local * binding.cardsPerTask + each);
   return [...new Set(positions.map((position) => cards[position % cards.length] as number))].sort((a, b) => a - b);
 }

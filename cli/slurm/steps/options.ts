@@ -17,7 +17,10 @@ export const SRUN_OPTIONS = {
   exact: honoured(""),
   exclusive: honoured("[user|mcs]", "In a job, as `--exact`. Outside one, `--exclusive`"),
   export: honoured("LIST", "A task always has labq's own variables"),
-  "gpu-bind": honoured("METHOD", "`single`, `per_task`, `map_gpu` and `mask_gpu`. `closest` gives all the step's cards"),
+  "gpu-bind": honoured(
+    "METHOD",
+    "`single`, `per_task`, `map_gpu` and `mask_gpu`. `closest` gives all the step's cards",
+  ),
   immediate: honoured("-I [SECONDS]"),
   input: honoured("-i FILE", "Also `all`, `none` or a task's number"),
   jobid: honoured("ID"),

@@ -39,7 +39,9 @@ export function readMultiProg([file = "", ...extra]: string[], tasks: number): s
   const wrong = (why: string) => new SetupError(`Configuration file ${file} invalid, ${why}`);
   const commands = new Map<number, string[]>();
   const all = Array.from({ length: tasks }, (_, id) => id);
-  for (const line of readTextFile(file).replace(/\\\r?\n/g, " ").split(/\r?\n/)) {
+  for (const line of readTextFile(file)
+    .replace(/\\\r?\n/g, " ")
+    .split(/\r?\n/)) {
     if (/^\s*(#|$)/.test(line)) continue;
     let words: string[];
     try {

@@ -51,6 +51,8 @@ export function stepVariables(
       SLURM_PROCID: tasks[local]?.id,
       SLURM_LOCALID: local,
     };
-    return Object.fromEntries(Object.entries(all).flatMap(([name, value]) => (value === undefined ? [] : [[name, `${value}`]])));
+    return Object.fromEntries(
+      Object.entries(all).flatMap(([name, value]) => (value === undefined ? [] : [[name, `${value}`]])),
+    );
   };
 }

@@ -55,7 +55,8 @@ export function readWish(
     warn(`can't run ${tasks} processes on ${minNodes} nodes, setting nnodes to ${tasks}`);
     minNodes = maxNodes = tasks;
   }
-  if (minNodes > candidates.length) throw new SetupError(`Only allocated ${candidates.length} nodes asked for ${minNodes}`);
+  if (minNodes > candidates.length)
+    throw new SetupError(`Only allocated ${candidates.length} nodes asked for ${minNodes}`);
   if (typed["ntasks-per-node"] && (tasksPerNode ?? 0) * nodeCount < tasks)
     warn(`--ntasks-per-node=${tasksPerNode} is ignored, since the step has ${tasks} tasks on ${nodeCount} nodes`);
 
@@ -98,7 +99,8 @@ function readBinding(given: string | undefined, cards: Wish["cards"], tasksPerCa
   if (!given && tasksPerCard) return { tasksPerCard };
   if (!given) return cards?.per === "task" ? { cardsPerTask: cards.count } : undefined;
   const [, method, value = ""] = /^(?:verbose,?)?([a-z_]*)(?::(.*))?$/.exec(given.trim().toLowerCase()) ?? [];
-  const wrong = () => invalid("--gpu-bind", given, "none, closest, single:N, per_task:N, map_gpu:LIST or mask_gpu:LIST");
+  const wrong = () =>
+    invalid("--gpu-bind", given, "none, closest, single:N, per_task:N, map_gpu:LIST or mask_gpu:LIST");
   const listOf = (read: (item: string) => number[]) => ({
     positions: value.split(",").flatMap((item) => {
       const [, number, times = 1] = /^((?:0x)?[\da-f]{1,8})(?:\*([1-9]\d*))?$/.exec(item) ?? [];

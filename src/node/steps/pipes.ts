@@ -23,7 +23,11 @@ export async function withPipes<T>(
 ): Promise<T> {
   if (process.platform !== "linux") return use(() => undefined);
   const script = `${HOLD}; : ${"| hold ".repeat(count)}`;
-  const shell = spawn("/bin/sh", ["-c", script], { stdio: ["ignore", "ignore", "ignore", "pipe"], env: {}, detached: true });
+  const shell = spawn("/bin/sh", ["-c", script], {
+    stdio: ["ignore", "ignore", "ignore", "pipe"],
+    env: {},
+    detached: true,
+  });
   const line = shell.on("error", () => {}).stdio?.[3] as Readable | undefined;
   try {
     const pids: string[] = [];

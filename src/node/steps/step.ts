@@ -61,7 +61,9 @@ export class Step {
     const id = randomUUID();
     const ownRank = ownRankIn(jobId);
     const others = nodes.flatMap(({ rank }) => (rank === ownRank ? [] : `${rank}`));
-    const watchdog = new Watchdog(others.length > 0 ? [...ownCommand(), END_STEP_COMMAND, `${jobId}`, id, ...others] : []);
+    const watchdog = new Watchdog(
+      others.length > 0 ? [...ownCommand(), END_STEP_COMMAND, `${jobId}`, id, ...others] : [],
+    );
     const { stdout, stderr } = caller;
     caller.stdin?.setMaxListeners(0);
     this.#parts = nodes.map(({ rank, plan }, index) => {
@@ -71,7 +73,8 @@ export class Step {
       const onExit = (exit: TaskExit) => {
         this.#exits.set(exit.id, exit);
         // What this node no longer reads must not hold up the others' input.
-        if (plan.tasks.every((task) => task.stdin !== "caller" || this.#exits.has(task.id))) caller.stdin?.unpipe(stdin);
+        if (plan.tasks.every((task) => task.stdin !== "caller" || this.#exits.has(task.id)))
+          caller.stdin?.unpipe(stdin);
         caller.onExit?.(exit, rank);
       };
       const streams = { stdin, stdout, stderr, terminal: index === 0 ? caller.terminal : undefined, onExit };

@@ -127,7 +127,8 @@ export class Tasks {
     const output = stdout && take("fromChild");
     // One pipe keeps the order in which the task wrote.
     const errors = stderr === stdout ? output : stderr && take("fromChild");
-    const endOf = (pipe: Pipe | undefined, isUsed: unknown): number | IOType => pipe?.theirs ?? (isUsed ? "pipe" : "ignore");
+    const endOf = (pipe: Pipe | undefined, isUsed: unknown): number | IOType =>
+      pipe?.theirs ?? (isUsed ? "pipe" : "ignore");
     const stdio = [inputFile ?? endOf(input, task.stdin === "caller"), endOf(output, stdout), endOf(errors, stderr)];
     const [file = "", ...args] = argv;
     let child: ReturnType<typeof spawn>;
@@ -160,7 +161,12 @@ export class Tasks {
     return place === "caller" ? ofCaller : undefined;
   }
 
-  async #copy(source: Readable | null | undefined, sink: Writable | undefined, { label }: TaskPlan, terminal?: Terminal) {
+  async #copy(
+    source: Readable | null | undefined,
+    sink: Writable | undefined,
+    { label }: TaskPlan,
+    terminal?: Terminal,
+  ) {
     if (!source || !sink) return;
     const lines = wholeLines(terminal ? { isUnbuffered: true } : { label, isUnbuffered: this.#plan.isUnbuffered });
     source.on("error", () => {}).on("close", () => lines.end());

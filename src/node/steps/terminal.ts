@@ -12,7 +12,8 @@ export function onTerminal(argv: string[], env: Variables, { type, rows, columns
   const restored = Object.entries(env).filter(([name]) => name === "SHELL" || /\W/.test(name));
   const words = ["/usr/bin/env", ...restored.map((pair) => pair.join("=")), ...argv].map(quote).join(" ");
   const script = `tty >&3; stty rows ${rows} columns ${columns}; exec ${words} 3>&-`;
-  const command = process.platform === "linux" ? ["-qec", script, "/dev/null"] : ["-q", "/dev/null", "/bin/sh", "-c", script];
+  const command =
+    process.platform === "linux" ? ["-qec", script, "/dev/null"] : ["-q", "/dev/null", "/bin/sh", "-c", script];
   return { argv: ["/usr/bin/script", ...command], env: { ...env, SHELL: "/bin/sh", TERM: type } };
 }
 
