@@ -8,7 +8,7 @@ import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
 
 const { O_NONBLOCK, O_RDONLY, O_WRONLY } = fs.constants;
-const HOLD = "hold() { read -r pid _ </proc/self/stat; echo $pid >&3; read -r _ <&3; }";
+const HOLD = "hold() { exec 4<&0; read -r pid _ </proc/self/stat; echo $pid >&3; read -r _ <&3; }";
 
 export interface Pipe {
   ours: net.Socket;
@@ -36,7 +36,7 @@ export async function withPipes<T>(
     if (line) for await (const pid of createInterface(line)) if (pids.push(pid) === count) break;
     return use((direction) => {
       if (pids.length === 0) return undefined;
-      const file = `/proc/${pids.pop()}/fd/0`;
+      const file = `/proc/${pids.pop()}/fd/4`;
       const writable = direction === "toChild";
       const fd = fs.openSync(file, (writable ? O_WRONLY : O_RDONLY) | O_NONBLOCK);
       const theirs = fs.openSync(file, writable ? O_RDONLY : O_WRONLY);
