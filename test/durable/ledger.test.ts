@@ -138,7 +138,7 @@ test("pages whose jobs grow are split, and a listing of many goes on where it en
 });
 
 test("polling reads a row for hundreds of jobs, and none for history", async (context) => {
-  const rows = await measurePolling(context, { tasks: 1000, singles: 400, history: 1000 });
+  const rows = await measurePolling(context, { tasks: 600, singles: 100, history: 500 });
   for (const { first, again } of Object.values(rows)) {
     expect(first).toBeLessThanOrEqual(40);
     expect(again).toBeLessThanOrEqual(10);

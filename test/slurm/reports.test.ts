@@ -153,6 +153,41 @@ test("sacct gives each way to end, and selects by time and state", async (contex
   expect(row.split("|")).toHaveLength(110);
 });
 
+test("steps are listed while they run, and kept after the job's end", async (context) => {
+  const { lab, ana, end } = await startSlurmLab(context);
+  const id = await ana.submit({ nodes: 2 });
+  await lab.until({ id }, "running");
+  const startedAt = new Date().toISOString();
+  const record = (number, more) => {
+    const body = { name: "train", ranks: [0, 1], tasks: 2, cpus: 2, exitCode: null, startedAt, finishedAt: null };
+    return ana.client.call("recordStep", { params: { id, number }, body: { ...body, ...more } });
+  };
+  await record(0, { exitCode: 2, finishedAt: startedAt });
+  await record(1);
+  expect(await ana.lines(`squeue -h -s ${id}.1 -o %i|%j|%A|%N`)).toEqual([`${id}.1|train|2|node[1-2]`]);
+  await end(id, 0);
+  await lab.evict();
+  expect(await ana.lines(`sacct -nP -j ${id} -o jobid,state,exitcode,derived,ntasks`)).toEqual([
+    `${id}|COMPLETED|0:0|2:0|`,
+    `${id}.batch|COMPLETED|0:0||1`,
+    `${id}.0|FAILED|2:0||2`,
+    `${id}.1|CANCELLED|0:0||2`,
+  ]);
+  expect(await ana.lines(`sacct -nP -j ${id}.0 -o jobid`)).toEqual([`${id}.0`]);
+});
+
+test("a job's credential lists only its owner's jobs", async (context) => {
+  const { lab, ana, join, workers } = await startSlurmLab(context);
+  const others = await (await join("ben")).submit({ held: true });
+  const id = await ana.submit({ workers: ["w1"] });
+  await lab.until({ id }, "running");
+  expect(await ana.lines("squeue -h -o %i -S i")).toEqual([`${others}`, `${id}`]);
+  const { credential } = await workers[0].client.call("revealBundle", { body: { ref: workers[0].orders[0].ref } });
+  vi.stubEnv("LABQ_JOB_TOKEN", credential);
+  expect(await ana.lines("squeue -h -o %i")).toEqual([`${id}`]);
+  expect(await ana.run(`squeue -j ${others}`)).toMatchObject({ code: 1 });
+});
+
 test("sinfo shows workers as nodes, and counts jobs of any kind", async (context) => {
   const { lab, ana, join, workers } = await startSlurmLab(context);
   await lab.configure({ slurmPartitions: { small: { room: "b" } } });
