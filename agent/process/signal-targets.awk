@@ -24,7 +24,7 @@ function is_chosen(pid,  up) {
   up = parent[pid]
   if (is_runtime(pid)) return 0
   if (target == "steps") return task[pid] != "-" && !((up in task) && task[up] == task[pid] && !is_runtime(up))
-  if (target == "all") return task[pid] != "-" || (is_member[pid] && !is_labq[pid])
+  if (target == "all") return (is_member[pid] || task[pid] != "-") && !is_labq[pid]
   if (!in_container) return pid == main
   return main && is_member[pid] && task[pid] == "-" && pid == first_contained()
 }

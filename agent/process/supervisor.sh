@@ -12,12 +12,12 @@
 #   term.TIME     it got SIGTERM itself    done        and all their output is in DIR/output
 #
 # DIR/launch.sh sets run, cgroup, setsid, grace_cs and, where they apply, limit_cs, lease_cs, warn_signal,
-# warn_target, warn_cs, in_container and is_follower. DIR/job.sh enters
-# the job's folder and environment, and sets the command. DIR/remove-container.sh is there if it has a container.
+# warn_target, warn_cs, in_container and is_follower. DIR/job.sh enters the job's folder and environment, and sets the
+# command. DIR/remove-container.sh is there if it has a container.
 # DIR/files.sh is there if its output also goes to files. It sets out_file, err_file and stop_notice, and append_to.
 # DIR/visits is a DIR of its own, for the processes that the job's owner has started inside it.
-# The agent puts a line before this script, which sets task_variable, and stop_order and signal_targets to the
-# text of stop-order.awk and signal-targets.awk.
+# The agent puts a line before this script, which sets task_variable and helper_scripts, and stop_order and
+# signal_targets to the text of stop-order.awk and signal-targets.awk.
 # Times are hundredths of a second since boot: that clock never steps, and counts suspend.
 # shellcheck disable=SC2154,SC1091,SC2119,SC2120
 
@@ -128,6 +128,7 @@ ask_members() {
 }
 
 # Prints a line of signal-targets.awk's input for each member. $1 tells the job's own processes from its visitors.
+# labq's helpers are told by their script's name: the first argument, or the one that follows `-c TEXT`.
 describe_members() {
   for member in $members; do
     pid=${member%:*}
@@ -138,10 +139,10 @@ describe_members() {
       timeout -s KILL 1 sh -c 'cat "$1/cmdline"; printf "\0=\0"; cat "$1/environ"' sh "/proc/$pid" | tr '\n\0' ' \n'
     else
       ps -c -o ppid=,comm= -p "$pid" && { ps -Eww -o command= -p "$pid" | sed 's/ [^ ]*/& =/' | tr ' ' '\n'; }
-    fi | awk -v pid="$pid" -v is_member="$1" -v prefix="$task_variable=" '
+    fi | awk -v pid="$pid" -v is_member="$1" -v prefix="$task_variable=" -v helpers="$helper_scripts" '
       NR == 1 { up = $1; name = NF > 1 ? $2 : "?"; task = "-" }
-      NR == 3 && /(^|\/)(labq\.js|visit\.sh)$/ { is_labq = 1 }
       $0 == "=" { is_past_arguments = 1 }
+      (NR == 3 || NR == 5) && !is_past_arguments && $0 ~ helpers { is_labq = 1 }
       is_past_arguments && index($0, prefix) == 1 { task = substr($1, length(prefix)) }
       END { if (NR) print pid, up, is_member, is_labq + 0, task, name }'
   done

@@ -19,11 +19,18 @@ import signalTargets from "./signal-targets.awk" with { type: "text" };
 import stopOrder from "./stop-order.awk" with { type: "text" };
 import script from "./supervisor.sh" with { type: "text" };
 
+/** A signal for all of a job passes over these, since most signals would end them. */
+const HELPER_SCRIPTS = "(^|/)(labq([.]js|-watchdog)?|visit[.]sh|srun|salloc)$";
 const WARN_BEFORE_SECONDS = 60;
 
 /** Jobs outlive upgrades, so each version of the script gets a file of its own that never changes. */
 export function installSupervisor(dir: string): string {
-  const constants = { stop_order: stopOrder, signal_targets: signalTargets, task_variable: TASK_VARIABLE };
+  const constants = {
+    stop_order: stopOrder,
+    signal_targets: signalTargets,
+    task_variable: TASK_VARIABLE,
+    helper_scripts: HELPER_SCRIPTS,
+  };
   const source = `${assignments(constants)}\n${script}`;
   const file = path.join(dir, `supervisor-${createHash("sha256").update(source).digest("hex").slice(0, 12)}.sh`);
   if (readIfExists(file) !== source) fs.writeFileSync(file, source);

@@ -3,6 +3,7 @@
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
+import { commandScript } from "../../src/node/slurm-commands.ts";
 import { SLURM_COMMANDS } from "../../src/protocol/slurm/commands.ts";
 import { findProgram } from "../process/programs.ts";
 import { quote, words } from "../process/shell-text.ts";
@@ -59,12 +60,7 @@ export class Commands {
     writeProgram(path.join(last, "module"), MODULE);
     if (!canRun(folders)) return folders;
     if (this.#isForOthers) await shareLabq(path.join(dir, "labq"));
-    // Debian's sh would drop exported functions. With -p, bash hands them on and runs no BASH_ENV.
-    const bash = findProgram("bash", "/bin:/usr/bin");
-    for (const name of SLURM_COMMANDS) {
-      const command = words([...labqCommand(), "slurm", name]);
-      writeProgram(path.join(first, name), `#!${bash ? `${bash} -p` : "/bin/sh"}\nexec ${command} "$@"\n`);
-    }
+    for (const name of SLURM_COMMANDS) writeProgram(path.join(first, name), commandScript(name, labqCommand()));
     writeProgram(folders.restorer, restorerOf(folders));
     return folders;
   }

@@ -2,6 +2,7 @@
 
 import fs from "node:fs";
 import path from "node:path";
+import { isInside } from "../../src/node/files.ts";
 
 let copy: string[] | undefined;
 
@@ -13,7 +14,7 @@ export function labqCommand(): string[] {
 /** Copies to `dir` whichever of Node and labq other users cannot reach, as under root's home. */
 export async function shareLabq(dir: string): Promise<void> {
   let [node = "", bin = ""] = labqCommand();
-  if (!isPublic(node)) node = await copyFile(node, path.join(dir, "node"));
+  if (!isPublic(node)) node = await copyNode(node, path.join(dir, "node"));
   if (!isPublic(bin)) {
     const root = path.join(bin, "..", "..");
     // Nothing is removed, since an srun that an earlier agent's job started may yet load its own chunks.
@@ -22,6 +23,17 @@ export async function shareLabq(dir: string): Promise<void> {
     bin = path.join(dir, path.relative(root, bin));
   }
   copy = [node, bin];
+}
+
+/** With the libraries that it has loaded from its own prefix, as conda's build does. */
+async function copyNode(node: string, dir: string): Promise<string> {
+  const prefix = path.join(node, "..", "..");
+  // The report would otherwise look up the name of each socket's peer.
+  Object.assign(process.report, { excludeNetwork: true });
+  const { sharedObjects } = process.report.getReport() as { sharedObjects: string[] };
+  const libraries = sharedObjects.map((file) => path.normalize(file)).filter((file) => isInside(prefix, file));
+  for (const file of libraries) await copyFile(file, path.join(dir, path.relative(prefix, file)));
+  return copyFile(node, path.join(dir, path.relative(prefix, node)));
 }
 
 function isPublic(file: string): boolean {

@@ -89,7 +89,6 @@ export function placementVariables(placement: Placement): Variables {
   const hosts = ranks.map(({ host }) => host);
   const startSeconds = Math.floor(nowMs / 1000);
   const variables = {
-    SLURM_CLUSTER_NAME: submitted.SLURM_CLUSTER_NAME ?? "labq",
     SLURM_JOB_ID: jobId,
     SLURM_JOBID: jobId,
     SLURM_JOB_NODELIST: hosts.join(","),

@@ -1,6 +1,7 @@
 // What a Slurm job may do with the credential in its environment. It acts as its owner, on Slurm jobs alone.
 
 import type { Caller } from "../../protocol/access.ts";
+import type { EndpointName } from "../../protocol/endpoints.ts";
 import { ApiError, type Outcome } from "../../protocol/errors.ts";
 import { isLive } from "../../protocol/job.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
@@ -23,9 +24,9 @@ type Rule = (cluster: Lookups, holder: Job, input: Input) => void;
 /** Each of these would hand the new job something of the owner's that the first job was never given. */
 const FORBIDDEN_FIELDS = ["secrets", "inputs", "code", "resume"] as const;
 
-const ALLOWED: [Rule, string[]][] = [
-  [() => {}, ["createBundle", "listSlurmJobs", "listWorkers", "getSettings", "getCaller"]],
-  [requireSlurmSpecs, ["submitJob", "submitJobs", "checkJob"]],
+const ALLOWED: [Rule, EndpointName[]][] = [
+  [() => {}, ["createBundle", "checkJob", "listSlurmJobs", "listWorkers", "getSettings", "getCaller"]],
+  [requireSlurmSpecs, ["submitJob", "submitJobs"]],
   [requireSlurmJob, ["getJob", "watchJob", "cancelJob", "holdJob", "releaseJob"]],
   [requireSlurmJob, ["changeJob", "retryJob", "requeueJob", "signalJob"]],
   [requireArray, ["getJobSet", "listEvents", "cancelJobSet"]],
@@ -47,7 +48,7 @@ export function requireHolder(
   return job;
 }
 
-export function requireJobsRight(cluster: Lookups, jobId: number, endpoint: string, input: unknown): void {
+export function requireJobsRight(cluster: Lookups, jobId: number, endpoint: EndpointName, input: unknown): void {
   const rule = RULES.get(endpoint);
   if (!rule) throw refusal("serves only Slurm's commands");
   rule(cluster, cluster.scheduling.getJob(jobId), input ?? {});

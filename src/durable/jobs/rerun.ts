@@ -1,17 +1,23 @@
 // The spec of a rerun: what the old job was submitted with, and the changes.
 
 import { plainPathOf } from "../../protocol/data/inputs.ts";
+import { DEPENDENCY_LISTS, dependencyFieldsOf } from "../../protocol/dependencies.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import { type JobSpec, mergeField, parseJobSpec, type SpecChanges } from "../../protocol/job-spec.ts";
+
+
 import type { SlurmJob } from "../../protocol/slurm/job.ts";
-import type { Condition, Job } from "../../scheduling/model/job.ts";
+import { dependenciesOf } from "../../scheduling/lifecycle/dependencies.ts";
+import { currentSpecOf, type Job } from "../../scheduling/model/job.ts";
+
+
 import { useSnapshot } from "../expiry/snapshots.ts";
 import type { Parts } from "../state/cluster.ts";
 import { Standings } from "../views/standings.ts";
 
 type Field = keyof JobSpec;
 
-const NEVER_INHERITED: Field[] = ["key", "held", "resume"];
+const NEVER_INHERITED: Field[] = ["key", "held", "startAt", "resume"];
 
 export function specOfRerun(
   cluster: Parts<"stores" | "scheduling" | "step">,
@@ -52,27 +58,20 @@ function slurmOfRerun(slurm: SlurmJob, { command }: SpecChanges): SlurmJob {
   return command !== undefined && slurm.kind === "script" ? { ...slurm, kind: "wrap" } : slurm;
 }
 
-/** A parent that has ended is left out, so that its failure does not cancel the new job. */
-function openDependenciesOf(cluster: Parts<"stores" | "scheduling">, { spec, setDependencies = [] }: Job): SpecChanges {
-  const { stores } = cluster;
-  const unfinished = (ids: number[] = []) =>
-    stores.dependencies.statesOf(ids).flatMap(({ id, state }) => (state === "unfinished" ? id : []));
-  const rulings = new Standings(cluster).ruleOn([...setDependencies]);
-  const awaitedSets = (wanted: Condition) =>
-    setDependencies
-      .filter(({ condition }, index) => condition === wanted && rulings[index]?.state === "waiting")
-      .flatMap(({ id }) => stores.jobSets.get(id) ?? [])
-      .map(({ queue, name }) => `${queue}/${name}`);
-  return {
-    after: unlessEmpty(unfinished(spec.after)),
-    afterAny: unlessEmpty(unfinished(spec.afterAny)),
-    afterSets: unlessEmpty(awaitedSets("success")),
-    afterAnySets: unlessEmpty(awaitedSets("end")),
-  };
-}
-
-function dependencyFieldsOf({ after, afterAny, afterSets, afterAnySets }: JobSpec): SpecChanges {
-  return { after, afterAny, afterSets, afterAnySets };
+/** A parent that is no longer awaited is left out, so that its failure does not cancel the new job. */
+function openDependenciesOf(cluster: Parts<"stores" | "scheduling">, job: Job): SpecChanges {
+  const dependencies = dependenciesOf({ ...job, inputs: undefined, namesake: undefined });
+  const rulings = new Standings(cluster).ruleOn(dependencies);
+  const isOver = currentSpecOf(job).anyDependency && rulings.some((ruling) => ruling?.state === "met");
+  const awaited = dependencies.filter((_, index) => !isOver && rulings[index]?.state === "waiting");
+  const fields: SpecChanges = {};
+  for (const { condition, ids, sets } of DEPENDENCY_LISTS) {
+    const parents = awaited.filter((each) => each.condition === condition);
+    const jobSets = parents.flatMap(({ id, lastJobId }) => (lastJobId && cluster.stores.jobSets.get(id)) || []);
+    fields[ids] = unlessEmpty(parents.flatMap(({ id, lastJobId }) => (lastJobId ? [] : id)));
+    fields[sets] = unlessEmpty(jobSets.map(({ queue, name }) => `${queue}/${name}`));
+  }
+  return fields;
 }
 
 function unlessEmpty<Item>(items: Item[]): Item[] | undefined {
@@ -80,7 +79,9 @@ function unlessEmpty<Item>(items: Item[]): Item[] | undefined {
 }
 
 /** The old spec with its inputs' versions, and without the entries that the changes contradict. */
-function inheritedFrom({ spec, inputs }: Job, changes: SpecChanges): SpecChanges {
+function inheritedFrom(job: Job, changes: SpecChanges): SpecChanges {
+  const { inputs } = job;
+  const spec = currentSpecOf(job);
   const listed = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
   const keysOf = (value: unknown) => Object.keys(value ?? {});
   const except = (names: string[] | undefined, unwanted: unknown[]) =>
@@ -107,8 +108,8 @@ function displacedBy(changes: SpecChanges, { spec, queue }: Job, owner: string):
     [changes.deps || changes.conda || changes.image, ["deps", "conda", "image"]],
     [changes.gpus === 0 || changes.gpus === null, ["vramGb", "minVramGb", "gpuBackend", "gpuModels"]],
     [changes.vramGb && spec.gpus === 0, ["gpus"]],
-    [changes.after !== undefined, ["afterSets"]],
-    [changes.afterAny !== undefined, ["afterAnySets"]],
+    ...DEPENDENCY_LISTS.map(({ ids, sets }): [boolean, Field[]] => [changes[ids] !== undefined, [sets]]),
+    [changes.warnSignal === null, ["warnBeforeSeconds", "warnTarget"]],
     [changes.cpus !== undefined, ["cpusRequested"]],
     [changes.type !== undefined && spec.slotPool === spec.type, ["slotPool"]],
     // A job set belongs to a queue.

@@ -83,7 +83,7 @@ test("output files are live, in order, and complete at the end, and go on withou
       slurm: { stdin: "in", stdout: "kept", stderr: "new/err", isAppending: true },
     }),
     submitSlurm(lab, "echo out; echo err >&2", { slurm: { stdout: "/dev/null", stderr: "only" } }),
-    submitSlurm(lab, "#!/bin/sh -l\ncommand -v srun module", { slurm: { stdout: "login" } }),
+    submitSlurm(lab, "#!/bin/sh -l\ncommand -v srun; command -v module", { slurm: { stdout: "login" } }),
     submitSlurm(lab, "#!/bin/bash\nPATH=/bin; bash -c 'command -v srun'; module x", { slurm: { stdout: "reset" } }),
   ]);
   for (const job of jobs) await lab.until(job, "succeeded");
