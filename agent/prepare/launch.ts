@@ -1,5 +1,6 @@
 // How to run a command as a part of an attempt, given its launch context.
 
+import { withOrigin } from "../../src/node/steps/variables.ts";
 import type { JobSpec } from "../../src/protocol/job-spec.ts";
 import { dropPrivilegesTo } from "../machine/account.ts";
 import type { Launch } from "../process/job-script.ts";
@@ -14,7 +15,16 @@ export function launchIn(
   argv: string[],
   { input, files, isVisit = false }: Pick<Launch, "input" | "files"> & { isVisit?: boolean } = {},
 ): Launch {
-  const launch = { argv, workDir, env, umask, input, files, dropPrivileges: account && dropPrivilegesTo(account) };
+  const dropPrivileges = account && dropPrivilegesTo(account);
+  const launch = {
+    argv,
+    workDir,
+    env: container ? env : withOrigin(env, workDir),
+    umask,
+    input,
+    files,
+    dropPrivileges,
+  };
   return container ? contain(container, launch, inheritedBy(account), isVisit) : launch;
 }
 

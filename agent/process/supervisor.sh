@@ -128,7 +128,7 @@ ask_members() {
 }
 
 # Prints a line of signal-targets.awk's input for each member. $1 tells the job's own processes from its visitors.
-# labq's helpers are told by their script's name: the first argument, or the one that follows `-c TEXT`.
+# labq's helpers are told by their script's name: the first argument that is no option, or the one that follows `-c TEXT`.
 describe_members() {
   for member in $members; do
     pid=${member%:*}
@@ -142,7 +142,8 @@ describe_members() {
     fi | awk -v pid="$pid" -v is_member="$1" -v prefix="$task_variable=" -v helpers="$helper_scripts" '
       NR == 1 { up = $1; name = NF > 1 ? $2 : "?"; task = "-" }
       $0 == "=" { is_past_arguments = 1 }
-      (NR == 3 || NR == 5) && !is_past_arguments && $0 ~ helpers { is_labq = 1 }
+      NR == 3 && /^--/ { options = 1 }
+      (NR == 3 + options || NR == 5) && !is_past_arguments && $0 ~ helpers { is_labq = 1 }
       is_past_arguments && index($0, prefix) == 1 { task = substr($1, length(prefix)) }
       END { if (NR) print pid, up, is_member, is_labq + 0, task, name }'
   done

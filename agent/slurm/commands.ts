@@ -7,7 +7,8 @@ import { commandScript } from "../../src/node/slurm-commands.ts";
 import { SLURM_COMMANDS } from "../../src/protocol/slurm/commands.ts";
 import { findProgram } from "../process/programs.ts";
 import { quote, words } from "../process/shell-text.ts";
-import { labqCommand, makePublicFolder, shareLabq } from "./own-command.ts";
+import { labqCommand, shareLabq } from "./own-command.ts";
+import { writeProgram } from "./public-files.ts";
 
 /** The submitter's BASH_ENV, which ours runs in its turn. */
 export const OWN_BASH_ENV = "_LABQ_BASH_ENV";
@@ -76,13 +77,6 @@ function restorerOf({ first, last }: CommandFolders): string {
 }
 [ -z "\${BASH_VERSION-}" ] || [ ! -r "\${${OWN_BASH_ENV}-}" ] || . "$${OWN_BASH_ENV}"
 `;
-}
-
-function writeProgram(file: string, text: string): void {
-  makePublicFolder(path.dirname(file));
-  fs.writeFileSync(`${file}.new`, text);
-  fs.chmodSync(`${file}.new`, 0o755);
-  fs.renameSync(`${file}.new`, file);
 }
 
 function canRun({ last }: CommandFolders): boolean {

@@ -3,6 +3,9 @@
 import fs from "node:fs";
 import path from "node:path";
 import { isInside } from "../../src/node/files.ts";
+import { findProgram } from "../process/programs.ts";
+import { quote } from "../process/shell-text.ts";
+import { makePublicFolder, writeProgram } from "./public-files.ts";
 
 let copy: string[] | undefined;
 
@@ -33,7 +36,16 @@ async function copyNode(node: string, dir: string): Promise<string> {
   const { sharedObjects } = process.report.getReport() as { sharedObjects: string[] };
   const libraries = sharedObjects.map((file) => path.normalize(file)).filter((file) => isInside(prefix, file));
   for (const file of libraries) await copyFile(file, path.join(dir, path.relative(prefix, file)));
-  return copyFile(node, path.join(dir, path.relative(prefix, node)));
+  const binary = await copyFile(node, path.join(dir, path.relative(prefix, node)));
+  if (libraries.length === 0) return binary;
+  // Such a build would look for OpenSSL's config in the old prefix. With -p, bash hands on exported functions unread.
+  const starter = path.join(dir, "start");
+  const bash = findProgram("bash", "/bin:/usr/bin");
+  writeProgram(
+    starter,
+    `#!${bash ? `${bash} -p` : "/bin/sh"}\nexec ${quote(binary)} --openssl-config=/dev/null "$@"\n`,
+  );
+  return starter;
 }
 
 function isPublic(file: string): boolean {
@@ -52,12 +64,4 @@ async function copyFile(source: string, target: string): Promise<string> {
   fs.utimesSync(`${target}.new`, mtime, mtime);
   fs.renameSync(`${target}.new`, target);
   return target;
-}
-
-/** Whatever the agent's umask. */
-export function makePublicFolder(dir: string): void {
-  if (fs.existsSync(dir)) return;
-  makePublicFolder(path.dirname(dir));
-  fs.mkdirSync(dir);
-  fs.chmodSync(dir, 0o755);
 }

@@ -4,7 +4,7 @@ import fs from "node:fs";
 import path from "node:path";
 import type { Account } from "../machine/account.ts";
 import { quote } from "../process/shell-text.ts";
-import { makePublicFolder } from "./own-command.ts";
+import { makePublicFolder } from "./public-files.ts";
 
 const SHEBANG_BYTES_MAX = 4096;
 const BOURNE_SHELL = /(^|\/)(ba|da|k|z)?sh$/;

@@ -57,7 +57,7 @@ export async function writeStartFailure(
 
 async function openInput(file: string, { account }: Place): Promise<string> {
   const { kind, realPath } = await lookUp(file, account);
-  if (kind !== "other") await tryOpening("input", file, realPath, account, `true <${quote(realPath)}`);
+  if (kind !== "other") await tryOpening("input", file, realPath, account, `true <${quote(file)}`);
   return realPath;
 }
 
@@ -65,8 +65,8 @@ async function openOutput(file: string, { slurm, account, umask }: Place): Promi
   const { kind, realPath } = await lookUp(file, account);
   // Opening a FIFO would hold up the shell, which other jobs share.
   if (kind === "other") return realPath;
-  const dir = quote(path.dirname(realPath));
-  const open = `{ [ -d ${dir} ] || mkdir -p ${dir}; } && true ${slurm.isAppending ? ">>" : ">"}${quote(realPath)}`;
+  const dir = quote(path.dirname(file));
+  const open = `{ [ -d ${dir} ] || mkdir -p ${dir}; } && true ${slurm.isAppending ? ">>" : ">"}${quote(file)}`;
   await tryOpening("output", file, realPath, account, umask ? `(umask ${umask}; ${open})` : open);
   return realPath;
 }
