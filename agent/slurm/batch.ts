@@ -14,7 +14,7 @@ import type { StateDir } from "../machine/state-dir.ts";
 import { lookUp } from "../paths/lookup.ts";
 import type { Variables } from "../prepare/environment.ts";
 import { type CommandFolders, Commands } from "./commands.ts";
-import { type Script, saveScript } from "./script.ts";
+import { removeScript, type Script, saveScript } from "./script.ts";
 import { submittedVariables } from "./variables.ts";
 
 /** An array's tasks share a bundle, so the last few are kept. */
@@ -51,7 +51,7 @@ export class BatchJobs {
     // The next job tries again, and reports the failure.
     this.#commands.provide().catch(() => {});
     for (const key of fs.existsSync(this.#scriptsDir) ? fs.readdirSync(this.#scriptsDir) : [])
-      if (!isRunning(key)) this.#removeScript(key);
+      if (!isRunning(key)) removeScript(path.join(this.#scriptsDir, key));
   }
 
   async unbundle(order: Order, slurm: SlurmJob, account: Account | undefined, signal: AbortSignal): Promise<Unbundled> {
@@ -70,7 +70,7 @@ export class BatchJobs {
   }
 
   tidyAfter(order: Order): void {
-    if (specOf(order).slurm?.kind === "script") this.#removeScript(keyOf(order.ref));
+    if (specOf(order).slurm?.kind === "script") removeScript(path.join(this.#scriptsDir, keyOf(order.ref)));
   }
 
   async #fetch(
@@ -95,9 +95,5 @@ export class BatchJobs {
   #saveScript(ref: AttemptRef, { script }: Bundle, account: Account | undefined): Script {
     if (script === undefined) throw new Error("its bundle has no script");
     return saveScript(path.join(this.#scriptsDir, keyOf(ref)), Buffer.from(script, "base64"), account);
-  }
-
-  #removeScript(key: string): void {
-    fs.rm(path.join(this.#scriptsDir, key), { recursive: true, force: true }, () => {});
   }
 }

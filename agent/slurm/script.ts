@@ -2,10 +2,12 @@
 
 import fs from "node:fs";
 import path from "node:path";
+import { discardIfEmpty, removeTree, withoutDisk } from "../../src/node/files.ts";
 import type { Account } from "../machine/account.ts";
 import { quote } from "../process/shell-text.ts";
 import { makePublicFolder } from "./public-files.ts";
 
+const SCRIPT_NAME = "slurm_script";
 const SHEBANG_BYTES_MAX = 4096;
 const BOURNE_SHELL = /(^|\/)(ba|da|k|z)?sh$/;
 const LOGIN_OPTION = /^(--login|-[a-z]*l[a-z]*)$/;
@@ -18,11 +20,17 @@ export interface Script {
 
 /** The folder stays the agent's, so the job's user can plant no link in it. */
 export function saveScript(dir: string, bytes: Buffer, account: Account | undefined): Script {
-  const file = path.join(dir, "slurm_script");
+  const file = path.join(dir, SCRIPT_NAME);
   makePublicFolder(dir);
   fs.writeFileSync(file, bytes, { mode: 0o700 });
   if (account) fs.lchownSync(file, account.uid, account.gid);
   return { file, interpreter: interpreterOf(bytes.toString("utf8", 0, SHEBANG_BYTES_MAX)) };
+}
+
+/** A recursive removal would cost a short job several milliseconds. */
+export function removeScript(dir: string): void {
+  withoutDisk(() => fs.unlinkSync(path.join(dir, SCRIPT_NAME)));
+  if (!discardIfEmpty(dir)) removeTree(dir).catch(() => {});
 }
 
 /** As Linux reads it: a program, and the rest of the line as one argument. */

@@ -1,5 +1,7 @@
+import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { expect, test } from "vitest";
+import signalTargets from "../../../agent/process/signal-targets.awk" with { type: "text" };
 import { startLab } from "../../support/lab.ts";
 
 /** A command with a task and a plain child, and the task has a child. Each notes the signals that it gets. */
@@ -49,4 +51,23 @@ test("the warning comes once for each time limit, and needs no agent", async (co
   await lab.addAgent("cpu");
   await lab.until(job, "succeeded");
   expect(lab.lines("USR1")).toEqual(["command", "command"]);
+});
+
+test("a signal passes over labq's helpers and a container's own processes", () => {
+  const targets = (rows, target, inContainer = "") => {
+    const variables = [`target=${target}`, "main=10", `in_container=${inContainer}`].flatMap((each) => ["-v", each]);
+    const output = execFileSync("awk", [...variables, signalTargets], { input: `${rows.join("\n")}\n` });
+    return `${output}`.split("\n").filter(Boolean).sort().join(" ");
+  };
+  const script = [
+    "10 1 1 0 - bash",
+    "11 10 1 1 - node",
+    "12 11 1 0 =a python",
+    "13 12 1 0 =a python",
+    "14 1 0 0 - vim",
+  ];
+  expect(["command", "steps", "all"].map((target) => targets(script, target))).toEqual(["10", "12", "10 12 13"]);
+  const docker = ["10 1 1 0 - docker", "20 2 1 0 - docker-init", "21 20 1 0 - python", "22 20 1 0 - orphan"];
+  expect(["command", "steps", "all"].map((target) => targets(docker, target, "1"))).toEqual(["21", "", "21 22"]);
+  expect(targets(docker.slice(0, 1), "command", "1")).toBe("10");
 });
