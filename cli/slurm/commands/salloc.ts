@@ -25,6 +25,8 @@ export const OPTIONS = {
 };
 
 export async function main(args: string[]): Promise<number> {
+  // Without a listener, Node would open its debugger to every user of the machine.
+  process.on("SIGUSR1", () => {});
   const typed = parseOptions(OPTIONS, args, { endsAtOperand: true });
   const given = [...readVariables("SALLOC", OPTIONS), ...typed.given];
   const { chdir, quiet, "kill-command": kill } = typed.options;

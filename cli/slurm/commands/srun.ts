@@ -18,6 +18,8 @@ const OF_THE_JOB = ["nodes", "nodelist", "nodefile", "exclude", "exclusive", "ti
 const SHELL_GRACE_SECONDS = 5;
 
 export async function main(args: string[]): Promise<number> {
+  // Without a listener, Node would open its debugger to every user of the machine.
+  process.on("SIGUSR1", () => {});
   const { given, options: typed, operands: argv } = parseOptions(OPTIONS, args, { endsAtOperand: true });
   requireNoMpi({ ...inheritedOptions(process.env), ...typed });
   if (argv.length === 0) throw new SetupError("No command given to execute");

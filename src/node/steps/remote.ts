@@ -16,7 +16,7 @@ export interface StepAddress {
   id: string;
 }
 
-type Streams = Omit<Surroundings, "own" | "workDir" | "onStarted">;
+type Streams = Omit<Surroundings, "own" | "workDir" | "onStarted" | "onGroups">;
 
 export class RemoteTasks {
   readonly ended: Promise<void>;

@@ -81,7 +81,7 @@ export class Step {
       if (rank !== ownRank) return new RemoteTasks(client, { jobId, rank, id }, plan, streams, caller.onOutage);
       const { PWD: workDir = ".", ...origin } = originOf(process.env);
       const own = { ...pickVariables(process.env), ...origin };
-      return new Tasks(plan, { ...streams, own, workDir, onStarted: (pids) => watchdog.guard(pids) });
+      return new Tasks(plan, { ...streams, own, workDir, onGroups: (groups) => watchdog.guard(groups) });
     });
     this.ended = this.#run().finally(() => watchdog.dismiss());
   }

@@ -36,7 +36,9 @@ export interface Surroundings {
   stdout: Writable;
   stderr: Writable;
   terminal?: Terminal;
-  onStarted?(pids: number[]): void;
+  onStarted?(): void;
+  /** Told the process groups that the tasks have now. */
+  onGroups?(groups: number[]): void;
   onExit(exit: TaskExit): void;
 }
 
@@ -91,13 +93,15 @@ export class Tasks {
       if (previous !== undefined) process.umask(previous);
       return all;
     });
-    this.#around.onStarted?.([...this.#running]);
+    this.#around.onStarted?.();
+    this.#around.onGroups?.([...this.#leaders]);
     this.#started.resolve();
     await Promise.all(exits);
     // The shell above a program that saves may die at once.
     while (this.#isTerminating && membersOf(this.#leaders).length > 0) await sleep(POLL_MS);
     await this.signal("KILL");
     this.#leaders.clear();
+    this.#around.onGroups?.([]);
     await Promise.all(this.#outputs.flatMap(({ source, passed }) => [drain(source), passed]));
     await this.#files.close();
   }
@@ -152,6 +156,7 @@ export class Tasks {
     this.#running.delete(pid ?? 0);
     // The pid of an empty session can come to mean another.
     if (!this.#isTerminating && !trySignal(-(pid as number), 0)) this.#leaders.delete(pid ?? 0);
+    around.onGroups?.([...this.#leaders]);
     await Promise.race([Promise.all(copies), sleep(LINGER_MS)]);
     return signal ? { code: 128 + os.constants.signals[signal], signal } : { code: code ?? NOT_STARTED };
   }

@@ -1,8 +1,8 @@
 import { spawn } from "node:child_process";
 
-/** Each line on its input is a process group. The input ends without the last word only if its writer has died. */
+/** The latest line on its input lists the process groups. The input ends without the last word only if its writer has died. */
 const SCRIPT = `groups=
-while read -r line; do [ "$line" != dismissed ] || exit; groups="$groups -$line"; done
+while read -r line; do [ "$line" != dismissed ] || exit; groups=$line; done
 [ -z "$groups" ] || kill -s KILL -- $groups
 [ $# = 0 ] || exec "$@"`;
 
@@ -18,8 +18,9 @@ export class Watchdog {
     this.#shell.on("error", () => {}).stdin.on("error", () => {});
   }
 
+  /** In place of those that it guarded before. */
   guard(groups: number[]): void {
-    for (const group of groups) this.#shell.stdin.write(`${group}\n`);
+    this.#shell.stdin.write(`${groups.map((group) => -group).join(" ")}\n`);
   }
 
   async dismiss(): Promise<void> {
