@@ -3,10 +3,12 @@
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
+import { commandScript } from "../../src/node/slurm-commands.ts";
 import { SLURM_COMMANDS } from "../../src/protocol/slurm/commands.ts";
 import { findProgram } from "../process/programs.ts";
 import { quote, words } from "../process/shell-text.ts";
-import { labqCommand, makePublicFolder, shareLabq } from "./own-command.ts";
+import { labqCommand, shareLabq } from "./own-command.ts";
+import { writeProgram } from "./public-files.ts";
 
 /** The submitter's BASH_ENV, which ours runs in its turn. */
 export const OWN_BASH_ENV = "_LABQ_BASH_ENV";
@@ -59,12 +61,7 @@ export class Commands {
     writeProgram(path.join(last, "module"), MODULE);
     if (!canRun(folders)) return folders;
     if (this.#isForOthers) await shareLabq(path.join(dir, "labq"));
-    // Debian's sh would drop exported functions. With -p, bash hands them on and runs no BASH_ENV.
-    const bash = findProgram("bash", "/bin:/usr/bin");
-    for (const name of SLURM_COMMANDS) {
-      const command = words([...labqCommand(), "slurm", name]);
-      writeProgram(path.join(first, name), `#!${bash ? `${bash} -p` : "/bin/sh"}\nexec ${command} "$@"\n`);
-    }
+    for (const name of SLURM_COMMANDS) writeProgram(path.join(first, name), commandScript(name, labqCommand()));
     writeProgram(folders.restorer, restorerOf(folders));
     return folders;
   }
@@ -80,13 +77,6 @@ function restorerOf({ first, last }: CommandFolders): string {
 }
 [ -z "\${BASH_VERSION-}" ] || [ ! -r "\${${OWN_BASH_ENV}-}" ] || . "$${OWN_BASH_ENV}"
 `;
-}
-
-function writeProgram(file: string, text: string): void {
-  makePublicFolder(path.dirname(file));
-  fs.writeFileSync(`${file}.new`, text);
-  fs.chmodSync(`${file}.new`, 0o755);
-  fs.renameSync(`${file}.new`, file);
 }
 
 function canRun({ last }: CommandFolders): boolean {
