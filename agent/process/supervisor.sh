@@ -19,7 +19,7 @@
 # The agent puts a line before this script, which sets task_variable and helper_scripts, and stop_order and
 # signal_targets to the text of stop-order.awk and signal-targets.awk.
 # Times are hundredths of a second since boot: that clock never steps, and counts suspend.
-# shellcheck disable=SC2154,SC1091,SC2119,SC2120
+# shellcheck disable=SC2154,SC1091,SC2119,SC2120,SC2016,SC2030,SC2031
 
 # With noclobber, only the first process to make a file succeeds.
 set -C
@@ -133,7 +133,7 @@ describe_members() {
   for member in $members; do
     pid=${member%:*}
     if [ -r /proc/self/stat ]; then
-      read -r stat <"/proc/$pid/stat" || continue
+      read -r stat <"/proc/$pid/stat" || exit
       name=${stat#*(} up=${stat##*) ? }
       echo "${up%% *} ${name%)*}"
       timeout -s KILL 1 sh -c 'cat "$1/cmdline"; printf "\0=\0"; cat "$1/environ"' sh "/proc/$pid" | tr '\n\0' ' \n'
