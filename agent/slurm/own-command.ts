@@ -2,6 +2,10 @@
 
 import fs from "node:fs";
 import path from "node:path";
+import { isInside } from "../../src/node/files.ts";
+import { findProgram } from "../process/programs.ts";
+import { quote } from "../process/shell-text.ts";
+import { makePublicFolder, writeProgram } from "./public-files.ts";
 
 let copy: string[] | undefined;
 
@@ -13,7 +17,7 @@ export function labqCommand(): string[] {
 /** Copies to `dir` whichever of Node and labq other users cannot reach, as under root's home. */
 export async function shareLabq(dir: string): Promise<void> {
   let [node = "", bin = ""] = labqCommand();
-  if (!isPublic(node)) node = await copyFile(node, path.join(dir, "node"));
+  if (!isPublic(node)) node = await copyNode(node, path.join(dir, "node"));
   if (!isPublic(bin)) {
     const root = path.join(bin, "..", "..");
     // Nothing is removed, since an srun that an earlier agent's job started may yet load its own chunks.
@@ -22,6 +26,26 @@ export async function shareLabq(dir: string): Promise<void> {
     bin = path.join(dir, path.relative(root, bin));
   }
   copy = [node, bin];
+}
+
+/** With the libraries that it has loaded from its own prefix, as conda's build does. */
+async function copyNode(node: string, dir: string): Promise<string> {
+  const prefix = path.join(node, "..", "..");
+  // The report would otherwise look up the name of each socket's peer.
+  Object.assign(process.report, { excludeNetwork: true });
+  const { sharedObjects } = process.report.getReport() as { sharedObjects: string[] };
+  const libraries = sharedObjects.map((file) => path.normalize(file)).filter((file) => isInside(prefix, file));
+  for (const file of libraries) await copyFile(file, path.join(dir, path.relative(prefix, file)));
+  const binary = await copyFile(node, path.join(dir, path.relative(prefix, node)));
+  if (libraries.length === 0) return binary;
+  // Such a build would look for OpenSSL's config in the old prefix. With -p, bash hands on exported functions unread.
+  const starter = path.join(dir, "start");
+  const bash = findProgram("bash", "/bin:/usr/bin");
+  writeProgram(
+    starter,
+    `#!${bash ? `${bash} -p` : "/bin/sh"}\nexec ${quote(binary)} --openssl-config=/dev/null "$@"\n`,
+  );
+  return starter;
 }
 
 function isPublic(file: string): boolean {
@@ -40,12 +64,4 @@ async function copyFile(source: string, target: string): Promise<string> {
   fs.utimesSync(`${target}.new`, mtime, mtime);
   fs.renameSync(`${target}.new`, target);
   return target;
-}
-
-/** Whatever the agent's umask. */
-export function makePublicFolder(dir: string): void {
-  if (fs.existsSync(dir)) return;
-  makePublicFolder(path.dirname(dir));
-  fs.mkdirSync(dir);
-  fs.chmodSync(dir, 0o755);
 }
