@@ -2,6 +2,7 @@ import io
 import signal
 import subprocess
 import sys
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
@@ -179,3 +180,26 @@ def test_a_pipeline_takes_jobs_and_job_sets(client):
         report.raw["spec"].items() >= {"afterAny": [prepare.id], "afterAnySets": [f"{grid.queue}/{grid.name}"]}.items()
     )
     assert doomed.refresh().state == "cancelled"
+
+
+def test_a_waiting_job_is_changed_and_a_running_one_requeued(client):
+    parent = client.submit("true", held=True, job_set="to-change")
+    start_at = datetime(2999, 1, 2, 3, 4, tzinfo=timezone(timedelta(hours=2)))
+    job = client.submit("sleep 600", start_at=start_at, after_failure=parent, grace_seconds=1)
+    assert job.raw["spec"]["startAt"] == "2999-01-02T01:04:00.000Z"
+    job.change(name="new", start_at="2h", after_start=[parent, "set:to-change"])
+    assert (job.raw["spec"]["name"], "afterFailure" in job.raw["spec"]) == ("new", False)
+    assert job.change(after=[]).reason.startswith("waits until")
+    with pytest.raises(labq.LabqError, match="only a running job can be sent a signal"):
+        job.signal("sigusr1")
+    with pytest.raises(TypeError, match="gpus cannot be changed"):
+        job.change(gpus=1)
+    with pytest.raises(ValueError, match="give a date"):
+        job.change(start_at="2027-02-30")
+
+    job.change(start_at=None)
+    job._wait_until(lambda: job.state == "running", 60)
+    assert job.requeue("a test").reason.endswith(": a test")
+    job._wait_until(lambda: job.raw["attempt"] == 2, 60)
+    job.cancel().wait(60)
+    parent.cancel()

@@ -88,6 +88,7 @@ test.for([
 test.for([
   { name: "a set's counts", file: /cohorts\.ts$/, right: "jobId <= lastJobId", wrong: "true" },
   { name: "the wait for outputs", file: /lifecycle.dependencies\.ts$/, right: "uploading > 0", wrong: "false" },
+  { name: "a singleton's search", file: /jobs.dependencies\.ts$/, right: "isLast ?", wrong: "false ?" },
 ])("a planted bug in $name is caught starting a job too soon", async (bug) => {
   expect(firstFailure(await loadStorm(bug), 1000)).toMatch(/started before/);
 });

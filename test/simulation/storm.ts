@@ -1,7 +1,7 @@
 // One seed's story: random work and random faults, then calm, in which every job must end.
 import assert from "node:assert/strict";
 import { ApiError } from "../../src/protocol/errors.ts";
-import { hasEnded } from "../../src/protocol/job.ts";
+import { hasEnded, isLive } from "../../src/protocol/job.ts";
 import { emptyCounts } from "../../src/protocol/queue.ts";
 import { CALM } from "./cable.ts";
 import { VirtualLab } from "./virtual-lab.ts";
@@ -9,6 +9,7 @@ import { InjectedFault } from "./virtual-scheduler.ts";
 
 const ACTIONS = 40;
 const CALM_SECONDS_MAX = 7200;
+const FEATURES = ["inputs", "exclusive", "leaderOnly"];
 
 export function runStorm(seed, trace) {
   const storm = new Storm(seed);
@@ -28,8 +29,11 @@ class Storm {
   #cancelledAt = new Map();
   /** Machines on which a job without a lease may rightly be lost. */
   #ruined = new Set();
-  /** For each job, the ids of those that had to succeed, to end, and to store their outputs. */
+  /** For each job, the ids of its parents by condition. With `any`, one of them is enough. */
   #parents = new Map();
+  #startAtMs = new Map();
+  /** For each job, the attempts whose requeue was acknowledged. */
+  #requeued = new Map();
   #checkedSteps = 0;
 
   constructor(seed) {
@@ -37,7 +41,7 @@ class Storm {
     const { pick, between, chance } = lab.time;
     this.lab = lab;
     for (let index = 0, count = pick([2, 3]); index < count; index++)
-      lab.addWorker(`m${index}`, { gpus: pick([2, 4]), cpus: 4, slots: pick([2, 4]), features: ["inputs"] });
+      lab.addWorker(`m${index}`, { gpus: pick([2, 4]), cpus: 4, slots: pick([2, 4]), features: FEATURES });
     lab.putQueue("a", { weight: pick([1, 3]), maxGpus: pick([null, 4]) });
     lab.behaviourOf = (order) => {
       this.#checkParents(order);
@@ -63,6 +67,8 @@ class Storm {
       const actions = {
         submit: () => this.#submit(),
         cancel: () => this.#cancel(),
+        requeue: () => this.#requeue(),
+        change: () => this.#change(),
         hibernate: () => scheduler.hibernate(),
         crash: () => scheduler.crash(),
         failAStep: () => (scheduler.writesUntilFault = time.pick([0, 1, 2, 5])),
@@ -142,8 +148,11 @@ class Storm {
     }
     const stats = lab.scheduler.call("getStats");
     assert.deepEqual([stats.jobs, stats.gpus.allocated], [counts, 0]);
-    for (const machine of lab.machines.values())
-      assert.deepEqual([machine.running.size, lab.worker(machine.name).reason], [0, null]);
+    for (const machine of lab.machines.values()) {
+      assert.equal(machine.running.size, 0);
+      // By chance one machine may fail all of a set's jobs.
+      assert.match(lab.worker(machine.name).reason ?? "", /^$|^held back from job set/);
+    }
     for (const { queue, name: set } of lab.scheduler.call("listJobSets", { query: { limit: 10 } }).jobSets) {
       const { events } = lab.scheduler.call("listEvents", { params: { queue, set }, query: { after: 0 } });
       assert.deepEqual(
@@ -156,13 +165,18 @@ class Storm {
   }
 
   #auditJob({ id, state, attempt, spec }, runs) {
+    const requeued = this.#requeued.get(id) ?? new Set();
+    assert.ok(!requeued.has(attempt) || state === "cancelled", `job ${id} was requeued, and did not run again`);
     const latest = runs.filter(({ order }) => order.ref.attempt === attempt);
     if (state === "succeeded") {
       const completed = latest.filter(({ exit }) => exit.exitCode === 0 && exit.failure === null);
-      assert.equal(completed.length, spec.nodes, `job ${id} succeeded, and its last attempt did not`);
+      const hasCompleted = spec.leaderOnly
+        ? completed.some(({ order }) => order.gang.rank === 0)
+        : completed.length === spec.nodes;
+      assert.ok(hasCompleted, `job ${id} succeeded, and its last attempt did not`);
     }
     if (this.#cancelledAt.has(id)) assert.deepEqual([state, attempt], ["cancelled", this.#cancelledAt.get(id)]);
-    if (!spec.preemptible) assert.ok(attempt <= spec.retries + 1, `job ${id} had too many attempts`);
+    if (!spec.preemptible) assert.ok(attempt <= spec.retries + requeued.size + 1, `job ${id} had too many attempts`);
     if (spec.preemptible || spec.retries > 0 || spec.offlineLimitSeconds) return;
     const [only] = this.lab.scheduler.call("listAttempts", { params: { id } }).attempts;
     const wasSafe = only?.placements.every(({ worker }) => !this.#ruined.has(worker));
@@ -171,12 +185,16 @@ class Storm {
 
   /** No job starts before what it waits for. It reads the rows, since a call would be a step of its own. */
   #checkParents({ ref: { jobId } }) {
-    const { success = [], end = [], outputs = [] } = this.#parents.get(jobId) ?? {};
+    const { success = [], end = [], failure = [], start = [], outputs = [], any } = this.#parents.get(jobId) ?? {};
     const read = (id) =>
       JSON.parse(this.lab.scheduler.database.prepare("SELECT progress FROM jobs WHERE id = ?").get(id).progress);
     const early = (id, what) => `job ${jobId} started before job ${id} had ${what}`;
+    assert.ok(this.lab.time.nowMs >= (this.#startAtMs.get(jobId) ?? 0), `job ${jobId} started before its time`);
+    assert.ok(!any || any.some((id) => read(id).state === "succeeded"), early(any, "succeeded"));
+    assert.ok(failure.length === 0 || failure.some((id) => read(id).state !== "succeeded"), early(failure, "failed"));
+    for (const id of start) assert.ok(read(id).attempt || hasEnded(read(id).state), early(id, "started"));
     for (const id of success) assert.equal(read(id).state, "succeeded", early(id, "succeeded"));
-    for (const id of end) assert.ok(hasEnded(read(id).state), early(id, "ended"));
+    for (const id of [...end, ...failure]) assert.ok(hasEnded(read(id).state), early(id, "ended"));
     for (const id of outputs.filter((each) => read(each).state === "succeeded")) {
       const runs = this.lab.spawned.filter(({ order }) => order.outputs && order.ref.nonce === read(id).attempt.nonce);
       assert.ok(
@@ -209,35 +227,87 @@ class Storm {
     const parent = pick(known);
     const set = pick(["a", "b"]);
     const members = known.filter((id) => this.lab.specs.get(id).jobSet && this.lab.specs.get(id).queue === set);
-    const [waits, parents] =
-      known.length > 0 && chance(0.3)
-        ? pick([
-            [{ after: [parent] }, { success: [parent] }],
-            [{ afterAny: [parent] }, { end: [parent] }],
+    const [waits = {}, parents = {}] =
+      known.length > 0 && chance(0.4)
+        ? this.#pickWait(known, [
+            [{ afterFailureSets: [`${set}/s`] }, { failure: members }],
+            [{ afterStartSets: [`${set}/s`] }, { start: members }],
             [{ inputs: { in: `job:${parent}` } }, { success: [parent], outputs: [parent] }],
             [{ afterSets: [`${set}/s`] }, { success: members }],
             [{ afterAnySets: [`${set}/s`] }, { end: members }],
             [{ inputs: { in: `set:${set}/s` } }, { end: members, outputs: members }],
           ])
         : [];
+    const [name, queue] = [pick(["x", "y"]), pick(["a", "b"])];
+    const sets = pick([{}, { jobSet: "s" }, { jobSet: "s", maxParallel: 2 }]);
+    const singleton = !waits.anyDependency && chance(0.15);
+    const startAtMs = chance(0.1) ? Math.ceil(this.lab.time.nowMs) + pick([1000, 60_000]) : undefined;
     const id = this.lab.enqueue({
-      ...pick([{}, { gpus: 1 }, { gpus: 2 }, { vramGb: 10 }, { nodes: 2, gpus: pick([1, 2]) }]),
+      ...{ name, queue, singleton, ...sets },
+      startAt: startAtMs && new Date(startAtMs).toISOString(),
+      ...pick([
+        {},
+        { gpus: 1 },
+        { gpus: 2 },
+        { vramGb: 10 },
+        { exclusive: true },
+        { nodes: 2, gpus: pick([1, 2]), leaderOnly: chance(0.3) },
+      ]),
       ...pick([{}, { retries: 2 }, { preemptible: true }]),
-      ...pick([{}, { jobSet: "s" }, { jobSet: "s", maxParallel: 2 }]),
       offlineLimitSeconds: pick([undefined, 5, 20]),
       timeLimitSeconds: pick([undefined, undefined, 30]),
       graceSeconds: pick([1, 30]),
       cpus: pick([0.5, 1, 3]),
-      queue: pick(["a", "b"]),
       priority: pick([0, 0, 1]),
       outputs: pick([undefined, ["out"], ["out"]]),
       ...waits,
     });
-    this.#parents.set(id, parents);
+    const namesakes = known.filter((each) => {
+      const other = this.lab.specs.get(each);
+      return other.name === name && !(sets.jobSet && other.jobSet && other.queue === queue);
+    });
+    this.#parents.set(id, singleton ? { ...parents, end: [...(parents.end ?? []), ...namesakes] } : parents);
+    this.#startAtMs.set(id, startAtMs);
     assert.ok(
       known.every((earlier) => earlier < id),
       `id ${id} was reused`,
     );
+  }
+
+  /** Some fields of a spec that wait for these jobs, and the parents that they stand for. */
+  #pickWait(known, more = []) {
+    const { pick } = this.lab.time;
+    const [parent, other] = [pick(known), pick(known)];
+    return pick([
+      [{ after: [parent] }, { success: [parent] }],
+      [{ afterAny: [parent] }, { end: [parent] }],
+      [{ afterFailure: [parent] }, { failure: [parent] }],
+      [{ afterStart: [parent] }, { start: [parent] }],
+      [{ after: [parent, other], anyDependency: true }, { any: [parent, other] }],
+      ...more,
+    ]);
+  }
+
+  #requeue() {
+    const { time, scheduler, specs, job } = this.lab;
+    const id = time.pick([...specs.keys()].filter((each) => isLive(job(each).state)));
+    if (id === undefined) return;
+    const { attempt } = job(id);
+    scheduler.call("requeueJob", { params: { id }, body: { attempt } });
+    this.#requeued.set(id, (this.#requeued.get(id) ?? new Set()).add(attempt));
+  }
+
+  #change() {
+    const { time, scheduler, specs, job } = this.lab;
+    const id = time.pick([...specs.keys()].filter((each) => job(each).state === "queued"));
+    if (id === undefined) return;
+    const earlier = [...specs.keys()].filter((each) => each < id);
+    const [dependencies, parents] = earlier.length > 0 && time.chance(0.7) ? this.#pickWait(earlier) : [{}, {}];
+    const startAtMs = time.pick([undefined, Math.ceil(time.nowMs) + 20_000]);
+    const startAt = startAtMs ? new Date(startAtMs).toISOString() : null;
+    scheduler.call("changeJob", { params: { id }, body: { dependencies, startAt } });
+    this.#parents.set(id, { ...parents, outputs: this.#parents.get(id).outputs });
+    this.#startAtMs.set(id, startAtMs);
   }
 
   #cancel() {

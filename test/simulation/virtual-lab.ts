@@ -103,6 +103,7 @@ export class VirtualLab {
   #checkRoom({ name, running, cards, inventory }) {
     const orders = [...running].map(({ order }) => order);
     const specs = orders.map(({ ref }) => this.specs.get(ref.jobId));
+    assert.ok(specs.length === 1 || !specs.some(({ exclusive }) => exclusive), `all of ${name} was handed out twice`);
     const total = (amounts) => amounts.reduce((sum, amount) => sum + amount, 0);
     assert.ok(
       specs.filter(({ type }) => type === "batch").length <= inventory.slots.batch,
