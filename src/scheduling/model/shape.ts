@@ -1,6 +1,7 @@
 import { kindOfDeps } from "../../protocol/deps.ts";
 import { featuresUsedBy } from "../../protocol/features.ts";
 import type { Backend, Labels } from "../../protocol/fields.ts";
+import { foldModelName } from "../../protocol/gpu-models.ts";
 import { gpusOf, type JobSpec, needsApptainer } from "../../protocol/job-spec.ts";
 import { MIB_PER_GB } from "../../protocol/limits.ts";
 import type { NeedKind } from "../../protocol/worker.ts";
@@ -43,7 +44,7 @@ export function shapeOf(spec: JobSpec, timeLimitSeconds: number | null): Shape {
     vramMiB: Math.ceil((spec.vramGb ?? 0) * MIB_PER_GB),
     minVramGb: spec.minVramGb ?? 0,
     backend: spec.gpuBackend ?? null,
-    models: (spec.gpuModels ?? []).map((model) => wordsOf(model).join("")).sort(),
+    models: (spec.gpuModels ?? []).map(foldModelName).sort(),
     milliCpus: Math.round(spec.cpus * 1000),
     memoryMiB: Math.ceil(spec.memoryGb * MIB_PER_GB),
     labels: sortedEntries(spec.workerLabels ?? {}),
@@ -77,26 +78,4 @@ function needsOf({ workdir, deps, conda, image, requirePaths = [] }: JobSpec): s
 
 function sortedEntries(labels: Labels): [string, string][] {
   return Object.entries(labels).sort(([a], [b]) => (a < b ? -1 : 1));
-}
-
-function wordsOf(model: string): string[] {
-  return model.toLowerCase().match(/[a-z\d]+/g) ?? [];
-}
-
-const MODELS_REMEMBERED_MAX = 1000;
-const aliasesByModel = new Map<string, Set<string>>();
-
-/** A model answers to any run of its words: "NVIDIA RTX 3090" to `3090` and `rtx3090`, "A100" never to `a10`. */
-export function isModelWanted(wanted: string[], model: string): boolean {
-  if (wanted.length === 0) return true;
-  let aliases = aliasesByModel.get(model);
-  if (!aliases) {
-    const words = wordsOf(model);
-    aliases = new Set(
-      words.flatMap((_, from) => words.slice(from).map((_, n) => words.slice(from, from + n + 1).join(""))),
-    );
-    if (aliasesByModel.size >= MODELS_REMEMBERED_MAX) aliasesByModel.clear();
-    aliasesByModel.set(model, aliases);
-  }
-  return wanted.some((each) => aliases.has(each));
 }

@@ -1,9 +1,10 @@
 // Whether a job fits a worker. Placement and "why is it waiting" both ask here, so they cannot disagree.
 import type { Backend } from "../../protocol/fields.ts";
+import { isModelWanted } from "../../protocol/gpu-models.ts";
 import { MIB_PER_GB } from "../../protocol/limits.ts";
 import type { Card } from "../../protocol/worker.ts";
 import { failingSetOf } from "../lifecycle/hold-back.ts";
-import { isModelWanted, type Shape } from "../model/shape.ts";
+import type { Shape } from "../model/shape.ts";
 import { type CardRoom, type Room, unavailabilityOf, type Worker, type WorkerRecord } from "../model/worker.ts";
 
 /** No amount of waiting makes the job fit this worker. */

@@ -1,8 +1,10 @@
 // The cost of a placement is the GPU capacity that it is expected to waste, in thousandths of a card,
 // judged by the jobs that have arrived lately. docs/packing.md explains each term.
+
+import { isModelWanted } from "../../protocol/gpu-models.ts";
 import type { Card } from "../../protocol/worker.ts";
 import { type Amounts, addToCount, type Fleet } from "../model/fleet.ts";
-import { isModelWanted, type Shape } from "../model/shape.ts";
+import type { Shape } from "../model/shape.ts";
 import type { CardRoom, Room } from "../model/worker.ts";
 
 /** The chance, against that of all shares together, that a card's remainder finds no taker. */
