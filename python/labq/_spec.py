@@ -36,15 +36,20 @@ def build_spec(command: Command, options: Mapping[str, object]) -> Json:
     for field, read in {"startAt": iso_moment, "warnSignal": signal_name}.items():
         if field in spec:
             spec[field] = read(spec[field])
+    move_sets_apart(spec)
+    # The server fills in `cpus: 1`, so that value alone does not show a request.
+    if spec.get("cpus") == 1:
+        spec["cpusRequested"] = True
+    return spec
+
+
+def move_sets_apart(spec: Json) -> None:
+    """Moves each `set:NAME` from a list of ids to the field for sets, as from `after` to `afterSets`."""
     for field in ("after", "afterAny", "afterFailure", "afterStart"):
         sets = [each for each in spec.get(field, []) if isinstance(each, str) and each.startswith("set:")]
         if sets:
             spec[field] = [each for each in spec[field] if each not in sets]
             spec[f"{field}Sets"] = [each.removeprefix("set:") for each in sets]
-    # The server fills in `cpus: 1`, so that value alone does not show a request.
-    if spec.get("cpus") == 1:
-        spec["cpusRequested"] = True
-    return spec
 
 
 def camel_case(option: str) -> str:

@@ -19,7 +19,8 @@ NOT_OFFERED = {
     "GET /v1/jobs/{id}/logs/stream",
     # Left to the command line and the dashboard.
     "GET /v1/jobs/{id}/forward",
-    "PATCH /v1/jobs/{id}",
+    "POST /v1/jobs/check",
+    "PUT /v1/jobs/{id}/steps/{number}",
     "GET /v1/job-sets",
     "GET /v1/queues/{queue}/job-sets/{set}/events",
     "POST /v1/queues/{queue}/job-sets/{set}/retry",

@@ -25,7 +25,8 @@ def test_a_rerun_keeps_the_code_and_commit_unless_given_new_code(client, tmp_pat
     assert "name" not in same.raw["spec"]
     fixed = old.rerun("sh run.sh; echo done", code=tmp_path).wait(60)
     assert (fixed.logs(), fixed.raw["spec"]["git"]) == ("second 1 2\ndone\n", {"commit": commit, "isDirty": True})
-    assert same.rerun(resume=True, held=True).raw["spec"]["resume"] == same.id
+    saved = client.submit("touch $LABQ_CHECKPOINT_DIR/step").wait(60)
+    assert saved.rerun(resume=True, held=True).raw["spec"]["resume"] == saved.id
 
 
 def test_code_is_downloaded_without_replacing_a_file_or_following_a_link(client, tmp_path):
