@@ -17,11 +17,13 @@ try {
 }
 await exitWhenFlushed();
 
-/** Two commands load no others: `labq agent` runs for months, and `labq data push` often has nothing to do. */
+/** Some commands load no others: the agent and a step runner live for long, and `labq data push` often has nothing to do. */
 async function loadProgram(): Promise<Command> {
   const program = (await import("./parsing/root-command.ts")).rootCommand();
   if (process.argv[2] === "agent") (await import("./commands/deployment/agent.ts")).addAgentCommand(program);
   else if (process.argv[2] === "data") (await import("./commands/jobs/data.ts")).addDataCommands(program);
+  else if (process.argv[2] === "step-runner")
+    (await import("./commands/deployment/step-runner.ts")).addStepRunnerCommand(program);
   else return (await import("./program.ts")).program;
   return program;
 }

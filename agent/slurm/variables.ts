@@ -1,6 +1,7 @@
 // A Slurm job's variables: the submitter's, and those that depend on where it was placed.
 
 import type { Order } from "../../src/protocol/frames.ts";
+import { formatCounts } from "../../src/protocol/slurm/counts.ts";
 import type { SlurmJob } from "../../src/protocol/slurm/job.ts";
 import type { Variables } from "../prepare/environment.ts";
 import { canHideVariables } from "../process/job-script.ts";
@@ -130,9 +131,4 @@ function tasksByNode({ slurm, isExclusive, submitted }: Placement, cpus: number[
   if (isExclusive && submitted.SLURM_NTASKS === undefined)
     return cpus.map((count) => Math.max(1, Math.floor(count / slurm.cpusPerTask)));
   return cpus.map((_, rank) => Math.ceil((slurm.tasks - rank) / cpus.length));
-}
-
-/** Such as 4(x2),2. */
-function formatCounts(counts: number[]): string {
-  return counts.join(",").replace(/\b(\d+)(?:,\1\b)+/g, (run, count: string) => `${count}(x${run.split(",").length})`);
 }

@@ -114,7 +114,11 @@ test("srun and salloc hold a job for as long as their command runs, or they live
   const lab = await startSlurmLab(context);
   const alone = await lab.attempt("MINE=yes srun -N2 -l sh -c 'echo $SLURM_JOB_ID $MINE $LABQ_WORKER; exit 3'");
   const id = Number(alone.stdout.split(" ")[1]);
-  expect([alone.code, ...alone.stdout.trim().split("\n").sort()]).toEqual([3, `0: ${id} yes node1`, `1: ${id} yes node2`]);
+  expect([alone.code, ...alone.stdout.trim().split("\n").sort()]).toEqual([
+    3,
+    `0: ${id} yes node1`,
+    `1: ${id} yes node2`,
+  ]);
   expect(await lab.until({ id }, "failed")).toMatchObject({ exitCode: 3, steps: [{ number: 0, exitCode: 3 }] });
 
   const steps = "srun printenv SLURM_STEP_ID; LATE=late srun -n1 -N1 -r1 printenv LATE SLURM_STEP_ID LABQ_WORKER";
@@ -137,7 +141,9 @@ test("srun and salloc hold a job for as long as their command runs, or they live
 
 test("srun --pty is a terminal, with its size, Ctrl-C and exit code", async (context) => {
   const lab = await startSlurmLab(context);
-  const shell = onTerminal(lab, ["slurm", "srun", "--pty", "bash", "--norc"], { env: { PROMPT_COMMAND: "PS1='ready> '" } });
+  const shell = onTerminal(lab, ["slurm", "srun", "--pty", "bash", "--norc"], {
+    env: { PROMPT_COMMAND: "PS1='ready> '" },
+  });
   await shows(shell, /ready> /);
   shell.type("stty size; sh -c 'echo sleep$((1 + 1)); exec sleep 600'\r");
   await shows(shell, /30 100\s+sleep2/);
@@ -155,8 +161,14 @@ test("labq step from outside uses each node's own folder, and its records are ca
   const step = (...args) => lab.run(["step", `${job.id}`, ...args]);
   const { stdout } = await step("--tasks-per-node", "2", "--", "pwd");
   expect(stdout.match(/agent-\w/g).sort()).toEqual(["agent-a", "agent-a", "agent-b", "agent-b"]);
-  expect(await step("--rank", "1", "--", "no-such")).toMatchObject({ code: 127, stderr: expect.stringContaining("not found") });
-  expect(await step("--rank", "2", "--", "true")).toMatchObject({ code: 255, stderr: expect.stringContaining("no rank 2") });
+  expect(await step("--rank", "1", "--", "no-such")).toMatchObject({
+    code: 127,
+    stderr: expect.stringContaining("not found"),
+  });
+  expect(await step("--rank", "2", "--", "true")).toMatchObject({
+    code: 255,
+    stderr: expect.stringContaining("no rank 2"),
+  });
 
   const { steps } = await lab.job(job);
   const { number: _, ...body } = steps[0];

@@ -4,7 +4,9 @@ import { BatchPace, LivePace } from "../../src/node/visit-pace.ts";
 import { VisitStreams } from "../../src/node/visit-streams.ts";
 import { STREAM } from "../../src/protocol/visit.ts";
 
-test("32 tasks at a line a second are prompt at first, and then cost about two messages a minute", ({ onTestFinished }) => {
+test("32 tasks at a line a second are prompt at first, and then cost about two messages a minute", ({
+  onTestFinished,
+}) => {
   vi.useFakeTimers({ now: 1e12 });
   onTestFinished(() => vi.useRealTimers());
   let receivedBytes = 0;

@@ -12,7 +12,11 @@ function describe(options, variables = {}, named = NONE) {
   const wish = readWish(options, { id: 1, rooms: ROOMS, variables }, named, () => {});
   const layout = layOut(ROOMS, wish, []);
   const tasksOn = (rank) => layout.find((node) => node.rank === rank)?.tasks ?? [];
-  return ROOMS.map((_, rank) => tasksOn(rank).map(({ id, cards }) => `${id}:${cards.join("")}`).join(" ")).join(" | ");
+  return ROOMS.map((_, rank) =>
+    tasksOn(rank)
+      .map(({ id, cards }) => `${id}:${cards.join("")}`)
+      .join(" "),
+  ).join(" | ");
 }
 
 // As Slurm 22.05 answers in a job of two nodes with 4 CPUs and 2 cards each.

@@ -4,13 +4,12 @@ import path from "node:path";
 import { SetupError } from "../../../src/node/setup-error.ts";
 import { hasEnded } from "../../../src/protocol/job.ts";
 import { expandFileName } from "../../../src/protocol/slurm/file-names.ts";
+import { USUAL_PRIORITY } from "../../../src/protocol/slurm/job.ts";
 import type { ListedJob } from "./jobs.ts";
 import { memory, secondsBetween, splitList } from "./values.ts";
 
 /** How long an ended job is listed without being named. */
 export const RECENT_SECONDS = 300;
-/** Slurm's priorities are positive, and 0 holds a job. This one stands for labq's 0. */
-export const USUAL_PRIORITY = 10_000;
 
 /** No job under labq reaches those of the second group, but tools name them in filters. */
 export const STATE_CODES = {

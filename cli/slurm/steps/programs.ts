@@ -60,7 +60,9 @@ export function readMultiProg([file = "", ...extra]: string[], tasks: number): s
           });
     for (const [offset, id] of ids.entries()) {
       if (commands.has(id)) throw wrong(`duplicate record for task id ${id}`);
-      const expanded = command.map((word) => word.replaceAll("%t", `${id}`).replaceAll("%o", `${list === "*" ? id : offset}`));
+      const expanded = command.map((word) =>
+        word.replaceAll("%t", `${id}`).replaceAll("%o", `${list === "*" ? id : offset}`),
+      );
       commands.set(id, [...expanded, ...extra]);
     }
   }

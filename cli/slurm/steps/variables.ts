@@ -1,6 +1,7 @@
 // The SLURM_* variables that a step adds to its job's.
 
 import type { Variables } from "../../../src/node/steps/variables.ts";
+import { formatCounts } from "../../../src/protocol/slurm/counts.ts";
 import { STEP_VARIABLE } from "../../enter/step.ts";
 import type { NodeLayout } from "./layout.ts";
 import type { SrunOptions } from "./options.ts";
@@ -19,9 +20,7 @@ export function stepVariables(
 ): (node: number, local: number) => Variables {
   const counts = holdings.map(({ tasks }) => tasks.length);
   const tasks = counts.reduce((sum, count) => sum + count);
-  const tasksPerNode = counts
-    .join(",")
-    .replace(/\b(\d+)(?:,\1\b)+/g, (run, count: string) => `${count}(x${run.split(",").length})`);
+  const tasksPerNode = formatCounts(counts);
   const common = {
     [STEP_VARIABLE]: number,
     SLURM_STEP_ID: number,

@@ -1,7 +1,7 @@
 // From srun's options to what a step wishes of its job.
 
 import { SetupError } from "../../../src/node/setup-error.ts";
-import { readGpus } from "../submit/layouts.ts";
+import { readGpus, readNodes } from "../submit/layouts.ts";
 import { invalid, parseWhole } from "../syntax/values.ts";
 import type { Allocation } from "./job.ts";
 import { type Binding, layOut, type Wish } from "./layout.ts";
@@ -37,7 +37,7 @@ export function readWish(
     .map((_, index) => (first + index) % rooms.length)
     .filter((rank) => !required.includes(rank) && !named.excluded.includes(rank));
   const candidates = [...required, ...others];
-  let [minNodes, maxNodes] = readNodes(options.nodes ?? `${rooms.length}`);
+  let [minNodes, maxNodes] = readNodes(options.nodes) ?? [rooms.length, rooms.length];
 
   const cards = readCards(typed, variables);
   const tasksPerNode = whole("ntasks-per-node");
@@ -77,12 +77,6 @@ export function readWish(
   if (layOut(rooms, { ...wish, cards: undefined }, []))
     throw refuse(`Invalid generic resource (gres) specification: the job's nodes have ${has("cards")} GPUs`);
   throw refuse(`More processors requested than permitted: the job's nodes have ${has("cpus")} CPUs`);
-}
-
-function readNodes(text: string): [least: number, most: number] {
-  const [, least, most = least] = /^([1-9]\d{0,5})(?:-(\d{1,6}))?$/.exec(text.trim()) ?? [];
-  if (least === undefined || Number(most) < Number(least)) throw invalid("--nodes", text, "N, or MIN-MAX");
-  return [Number(least), Number(most)];
 }
 
 /** Of a job's own requests only that for each task narrows a step, since the others come to all its cards. */

@@ -41,7 +41,7 @@ export const JOB_OPTIONS = {
   "ntasks-per-node": honoured("--tasks-per-node N"),
   overcommit: honoured("-O", "A node's tasks share one task's CPUs"),
   partition: honoured("-p NAMES", "An unknown one gets a warning, and the default"),
-  priority: honoured("N", "`--priority`"),
+  priority: honoured("N", "10000 is labq's `--priority 0`"),
   qos: honoured("-q NAME", "Recorded"),
   quiet: honoured("-Q"),
   signal: honoured("SIGNAL@SECONDS", "`--warn-signal`: to the steps, or with `B:` to the script"),

@@ -93,7 +93,7 @@ export function listLayouts(
   throw new SetupError(`${UNAVAILABLE}: what it asks for on each of ${most} nodes is less than it asks for in all`);
 }
 
-function readNodes(text: string | undefined): [least: number, most: number] | undefined {
+export function readNodes(text: string | undefined): [least: number, most: number] | undefined {
   if (!text) return undefined;
   const [, least, most = least] = /^(\d{1,6})(?:-(\d{1,6}))?$/.exec(text.trim()) ?? [];
   if (!(Number(least) >= 1 && Number(most) >= Number(least))) throw invalid("--nodes", text, "N or MIN-MAX");

@@ -7,7 +7,7 @@ import type { Client } from "../../../src/client/client.ts";
 import { SetupError } from "../../../src/node/setup-error.ts";
 import type { JobSpecInput } from "../../../src/protocol/job-spec.ts";
 import { MIB_PER_GB } from "../../../src/protocol/limits.ts";
-import type { SlurmJob } from "../../../src/protocol/slurm/job.ts";
+import { type SlurmJob, USUAL_PRIORITY } from "../../../src/protocol/slurm/job.ts";
 import { parseArray } from "../syntax/array.ts";
 import { invalid, parseMemory, parseMoment, parseSignal, parseTimeLimit, parseWhole } from "../syntax/values.ts";
 import { readDependency } from "./dependencies.ts";
@@ -160,12 +160,14 @@ function leastMemoryOf({ workers, fields }: Placement, { cpus, gpus }: Layout): 
 
 function readTerms({ time, begin, hold, signal, nice, priority }: JobOptions): Partial<JobSpecInput> {
   if (nice && !/^-?\d{1,9}$/.test(nice)) throw invalid("--nice", nice, "a whole number");
-  const base = /^top$/i.test(priority ?? "") ? TOP_PRIORITY : parseWhole("--priority", priority ?? "0", 0);
+  const base = /^top$/i.test(priority ?? "")
+    ? TOP_PRIORITY
+    : parseWhole("--priority", priority ?? `${USUAL_PRIORITY}`, 0);
   return {
     timeLimitSeconds: (time && parseTimeLimit("--time", time)) || undefined,
     startAt: begin ? parseMoment("--begin", begin).toISOString() : undefined,
     held: hold !== undefined || undefined,
-    priority: base - (nice === undefined ? 0 : Number(nice || DEFAULT_NICE)),
+    priority: base - USUAL_PRIORITY - (nice === undefined ? 0 : Number(nice || DEFAULT_NICE)),
     ...(signal && readWarning(signal)),
   };
 }

@@ -1,7 +1,7 @@
 // The SLURM_* variables that follow from a job's options. The agent adds those that depend on where it runs.
 
-import type { SlurmJob } from "../../../src/protocol/slurm/job.ts";
-import { CLUSTER_NAME } from "../../../src/protocol/slurm/job.ts";
+import { formatCounts } from "../../../src/protocol/slurm/counts.ts";
+import { CLUSTER_NAME, type SlurmJob } from "../../../src/protocol/slurm/job.ts";
 import type { Variables } from "./environment.ts";
 import type { JobOptions } from "./job-options.ts";
 import type { Layout } from "./layouts.ts";
@@ -41,12 +41,6 @@ export function variablesOf(
   return Object.fromEntries(given.map(([name, value]) => [`SLURM_${name}`, `${value}`]));
 }
 
-/** Such as 3(x2),2. */
 function describeTasksPerNode({ nodes, tasks }: Layout): string {
-  const [each, fuller] = [Math.floor(tasks / nodes), tasks % nodes];
-  const runs = [
-    [each + 1, fuller],
-    [each, nodes - fuller],
-  ];
-  return runs.flatMap(([count, times]) => (times === 0 ? [] : times === 1 ? count : `${count}(x${times})`)).join(",");
+  return formatCounts(Array.from({ length: nodes }, (_, rank) => Math.ceil((tasks - rank) / nodes)));
 }

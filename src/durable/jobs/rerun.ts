@@ -5,11 +5,9 @@ import { DEPENDENCY_LISTS, dependencyFieldsOf } from "../../protocol/dependencie
 import { ApiError } from "../../protocol/errors.ts";
 import { type JobSpec, mergeField, parseJobSpec, type SpecChanges } from "../../protocol/job-spec.ts";
 
-
 import type { SlurmJob } from "../../protocol/slurm/job.ts";
 import { dependenciesOf } from "../../scheduling/lifecycle/dependencies.ts";
 import { currentSpecOf, type Job } from "../../scheduling/model/job.ts";
-
 
 import { useSnapshot } from "../expiry/snapshots.ts";
 import type { Parts } from "../state/cluster.ts";

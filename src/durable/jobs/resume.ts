@@ -4,18 +4,11 @@ import { hasEnded } from "../../protocol/job.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
 import { ownSourcesOf } from "../../scheduling/model/checkpoints.ts";
 import type { Job } from "../../scheduling/model/job.ts";
-import type { Actor } from "../access/actor.ts";
-import { requireOwnJob } from "../access/lookups.ts";
-import type { Parts } from "../state/cluster.ts";
 
 /** Fixes, at the submit, where a new job finds the checkpoints of the job that it resumes. */
-export function fixResumed(
-  cluster: Parts<"stores" | "scheduling">,
-  actor: Actor,
-  { resume, nodes }: JobSpec,
-): Job["resumed"] {
+export function fixResumed({ resume, nodes }: JobSpec, requireOwnJob: (id: number) => Job): Job["resumed"] {
   if (resume === undefined) return undefined;
-  const earlier = inField("resume", () => requireOwnJob(cluster, actor, resume));
+  const earlier = inField("resume", () => requireOwnJob(resume));
   const refusal = (why: string) => new ApiError("conflict", `resume: job ${earlier.id} ${why}`);
   if (!hasEnded(earlier.state)) throw refusal("has not ended; wait for it, or cancel it");
   if (earlier.spec.nodes !== nodes)

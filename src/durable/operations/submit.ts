@@ -144,7 +144,7 @@ function admit(
   const { broken, inputs, openAlternatives } = parents;
   requireKnownParents(cluster, parents);
   if (broken?.dependency.condition === "outputs") throw new ApiError("conflict", broken.reason.message);
-  const resumed = fixResumed(cluster, actor, spec);
+  const resumed = fixResumed(spec, (id) => requireOwnJob(cluster, actor, id));
 
   const id = stores.ids.next(step.nowMs);
   const set = spec.jobSet === undefined ? undefined : stores.jobSets.find(queue, spec.jobSet);

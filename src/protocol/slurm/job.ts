@@ -7,6 +7,8 @@ import { closedObject } from "../validate.ts";
 export const CLUSTER_NAME = "labq";
 /** It has every worker. */
 export const DEFAULT_PARTITION = "main";
+/** Slurm's priorities are positive, and 0 holds a job. This one stands for labq's 0. */
+export const USUAL_PRIORITY = 10_000;
 export const ARRAY_TASKS_MAX = 100_000;
 
 const note = z.string().max(1024);
