@@ -20,4 +20,4 @@ def build_changes(options: Mapping[str, object]) -> Json:
     changes = {field: fields.pop(field, None) for field in map(camel_case, set(options) & set(OTHER_OPTIONS))}
     if set(options) & set(DEPENDENCY_OPTIONS):
         changes["dependencies"] = fields
-    return changes
+    return {**changes, "mayShorten": True}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
 from typing import TypedDict, Union
 
 from ._job import Job
@@ -26,6 +27,13 @@ class JobOptions(TypedDict, total=False):
     held: bool | None
     after: Job | JobSet | int | str | Iterable[Job | JobSet | int | str] | None
     after_any: Job | JobSet | int | str | Iterable[Job | JobSet | int | str] | None
+    after_failure: Job | JobSet | int | str | Iterable[Job | JobSet | int | str] | None
+    after_start: Job | JobSet | int | str | Iterable[Job | JobSet | int | str] | None
+    any_dependency: bool | None
+    singleton: bool | None
+    start_at: datetime | timedelta | str | None
+    leader_only: bool | None
+    exclusive: bool | None
     nodes: int | None
     gpus: int | None
     vram_gb: float | None
@@ -50,6 +58,9 @@ class JobOptions(TypedDict, total=False):
     secrets: str | Iterable[str] | None
     time_limit_seconds: float | None
     grace_seconds: float | None
+    warn_signal: str | int | None
+    warn_before_seconds: float | None
+    warn_target: str | None
     retries: int | None
     offline_limit_seconds: float | None
     preemptible: bool | None
@@ -59,6 +70,8 @@ class JobOptions(TypedDict, total=False):
 LIST_OPTIONS = {
     "after",
     "after_any",
+    "after_failure",
+    "after_start",
     "gpu_models",
     "workers",
     "exclude_workers",
@@ -82,6 +95,9 @@ FLAGS = {
     "--tier": ("tier", "word"),
     "--after": ("after", "ids"),
     "--after-any": ("after_any", "ids"),
+    "--after-failure": ("after_failure", "ids"),
+    "--after-start": ("after_start", "ids"),
+    "--start-at": ("start_at", "moment"),
     "--nodes": ("nodes", "count"),
     "--gpus": ("gpus", "count"),
     "--vram": ("vram_gb", "gigabytes"),
@@ -105,6 +121,9 @@ FLAGS = {
     "--secret": ("secrets", "names"),
     "--time-limit": ("time_limit_seconds", "seconds"),
     "--grace": ("grace_seconds", "seconds"),
+    "--warn-signal": ("warn_signal", "signal"),
+    "--warn-before": ("warn_before_seconds", "seconds"),
+    "--warn-target": ("warn_target", "word"),
     "--retries": ("retries", "count"),
     "--offline-limit": ("offline_limit_seconds", "seconds"),
     "--include": ("include", "paths"),
@@ -112,6 +131,10 @@ FLAGS = {
 
 SWITCHES = {
     "--held": "held",
+    "--any-dependency": "any_dependency",
+    "--singleton": "singleton",
+    "--leader-only": "leader_only",
+    "--exclusive": "exclusive",
     "--preemptible": "preemptible",
     "--no-code": "no_code",
 }

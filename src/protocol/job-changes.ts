@@ -1,6 +1,6 @@
 // What can be changed of a job after its submit.
 
-import type * as z from "zod";
+import * as z from "zod";
 import { DEPENDENCY_FIELDS, DEPENDENCY_LISTS, type DependencyFields } from "./dependencies.ts";
 import { durationSeconds } from "./fields.ts";
 import { jobSpecFields, priority } from "./job-spec.ts";
@@ -20,6 +20,7 @@ export const jobChanges = closedObject({
   name: jobSpecFields.name,
   priority: priority.optional(),
   timeLimitSeconds: durationSeconds.nullable().optional().describe("Null for none. A running job's can only grow"),
+  mayShorten: z.boolean().optional().describe("Lets a waiting job get a shorter time limit, or a first one"),
   startAt: jobSpecFields.startAt.unwrap().nullable().optional().describe("Null to wait no longer"),
   dependencies: dependencies.optional().describe("Replaces all that the job waits for, except its inputs"),
 });

@@ -1,7 +1,8 @@
 import * as fc from "fast-check";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { endpoints, splitRoute, TICKET_PATHS } from "../../src/protocol/endpoints.ts";
 import { errorAnswer } from "../../src/protocol/errors.ts";
+import { DEFAULT_SETTINGS } from "../../src/protocol/settings.ts";
 import { ADMIN_TOKEN, Lab } from "../support/lab.ts";
 import { oddText, oddValue, runs, valuesNear } from "./odd-values.ts";
 
@@ -38,6 +39,8 @@ beforeAll(async () => {
   };
 });
 afterAll(() => lab.close());
+// A valid change of the settings could refuse all later submits.
+afterEach(() => lab.configure(DEFAULT_SETTINGS));
 
 const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value)).toWellFormed();
 const queryOf = (fields) => new URLSearchParams(Object.entries(fields ?? {}).map(([key, each]) => [key, asText(each)]));

@@ -42,7 +42,7 @@ test.for([1, 2])("the ledger agrees with the jobs' rows, whatever happens to the
     () => arraySpecs(BUNDLE, 3, fields()).map((spec) => ids.push(lab.enqueue(spec))),
     ...["cancelJob", "cancelJob", "holdJob", "releaseJob", "retryJob"].map((name) => onJob(name)),
     onJob("requeueJob", () => ({ held: chance(0.5) })),
-    onJob("changeJob", () => pick([{ name: "renamed" }, { priority: 5 }, { timeLimitSeconds: 600 }])),
+    onJob("changeJob", () => pick([{ name: "renamed" }, { priority: 5 }, { timeLimitSeconds: 600, mayShorten: true }])),
     () => lab.pass(between(0, 60)),
     () => lab.scheduler.hibernate(),
     () => {

@@ -49,6 +49,6 @@ async function change(reference: string, options: JsonOption & Record<string, un
     throw new SetupError('say what to change; "labq change --help" lists the options');
   const parsed = jobChanges.safeParse(body);
   if (!parsed.success) throw layer.blame(findFlaw(parsed.error));
-  const job = await client.call("changeJob", { params, body: parsed.data });
+  const job = await client.call("changeJob", { params, body: { ...parsed.data, mayShorten: true } });
   print(options, job, () => plain(describeOutcome(job)));
 }

@@ -101,7 +101,7 @@ async function updateJobs(client: Client, ids: string, pairs: [string, string][]
       const params = { id: job.id };
       const { isHeld, ...body }: Changes = Object.assign({}, ...changes.map((change) => change(job)));
       if (isHeld) await client.call("holdJob", { params });
-      if (Object.keys(body).length > 0) await client.call("changeJob", { params, body });
+      if (Object.keys(body).length > 0) await client.call("changeJob", { params, body: { ...body, mayShorten: true } });
       if (isHeld === false && job.reason === "held") await client.call("releaseJob", { params });
     },
   });

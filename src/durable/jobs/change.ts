@@ -32,7 +32,7 @@ export function applyChanges(cluster: ChangeParts, requester: Requester, job: Jo
     throw new ApiError("conflict", `the state of job ${job.id} is ${job.state}; it is too late to rename it`);
 
   let next: Job = { ...job, priority, name: name ?? job.name };
-  if (timeLimitSeconds !== undefined) next = withTimeLimit(cluster, next, timeLimitSeconds);
+  if (timeLimitSeconds !== undefined) next = withTimeLimit(cluster, next, timeLimitSeconds, changes.mayShorten);
   if (startAt !== undefined) next = withStartAt(next, startAt === null ? null : Date.parse(startAt), step.nowMs);
   const isRenamed = nameOf(next) !== nameOf(job);
   // A singleton that is renamed has other namesakes.
@@ -47,9 +47,9 @@ export function requireWaiting(job: Job, what: string): void {
     throw new ApiError("conflict", `the state of job ${job.id} is ${job.state}; only a waiting job can ${what}`);
 }
 
-function withTimeLimit(cluster: ChangeParts, job: Job, seconds: number | null): Job {
+function withTimeLimit(cluster: ChangeParts, job: Job, seconds: number | null, mayShorten = false): Job {
   const settings = cluster.stores.queues.find(job.queue)?.settings ?? DEFAULT_QUEUE_SETTINGS;
-  if (job.state !== "queued") requireExtensible(cluster, job, seconds);
+  if (job.state !== "queued" || (seconds !== null && !mayShorten)) requireExtensible(cluster, job, seconds);
   if (seconds !== null) return extend(job, unwrap(grantTimeLimit(job.queue, settings, seconds)) ?? seconds);
   if (settings.maxTimeLimitSeconds === null) return { ...job, timeLimitSeconds: null };
   const most = formatDuration(settings.maxTimeLimitSeconds);
@@ -59,10 +59,11 @@ function withTimeLimit(cluster: ChangeParts, job: Job, seconds: number | null): 
 function requireExtensible({ scheduling, step }: ChangeParts, job: Job, seconds: number | null): void {
   if (hasEnded(job.state) || job.state === "stopping")
     throw new ApiError("conflict", `the state of job ${job.id} is ${job.state}; it is too late to extend it`);
+  const why = job.state === "queued" ? "unless mayShorten is given" : "once it has started";
   if (job.timeLimitSeconds === null)
-    throw new ApiError("conflict", `job ${job.id} has no time limit to extend, and cannot get one while it runs`);
+    throw new ApiError("conflict", `job ${job.id} has no time limit to extend, and cannot get one ${why}`);
   if (seconds === null || seconds < job.timeLimitSeconds) {
-    const rule = `must be at least the present ${job.timeLimitSeconds}, since job ${job.id} has started`;
+    const rule = `must be at least the present ${job.timeLimitSeconds} ${why}`;
     throw new ApiError("invalid_request", `timeLimitSeconds: ${rule}`);
   }
   const overtakenId = seconds > job.timeLimitSeconds ? findOvertaken(scheduling, job.id, step.nowMs) : undefined;

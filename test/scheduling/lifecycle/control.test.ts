@@ -131,9 +131,11 @@ test("a change shows in the spec and the order, while the key matches the spec a
   const id = lab.submit(spec);
   expect(change(id, { timeLimitSeconds: null }).spec.timeLimitSeconds).toBeUndefined();
   lab.putQueue("admin", { maxTimeLimitSeconds: 900 });
-  for (const timeLimitSeconds of [null, 901]) expect(() => change(id, { name: "x", timeLimitSeconds })).toThrow("15m");
+  for (const timeLimitSeconds of [null, 901])
+    expect(() => change(id, { name: "x", timeLimitSeconds, mayShorten: true })).toThrow("15m");
   expect(lab.job(id).spec.name).toBe("old");
-  change(id, { name: "new", timeLimitSeconds: 60 });
+  expect(() => change(id, { timeLimitSeconds: 60 })).toThrow("unless mayShorten is given");
+  change(id, { name: "new", timeLimitSeconds: 60, mayShorten: true });
   lab.scheduler.hibernate();
   expect(lab.submit(spec)).toBe(id);
   lab.call("releaseJob", { params: { id } });
