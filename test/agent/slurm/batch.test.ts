@@ -1,6 +1,8 @@
+import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { expect, test } from "vitest";
 import { findHostname } from "../../../agent/machine/hostname.ts";
+import { enterScriptOf } from "../../../agent/process/job-script.ts";
 import { interpreterOf } from "../../../agent/slurm/script.ts";
 import { startLab } from "../../support/lab.ts";
 import { submitSlurm } from "../../support/slurm-jobs.ts";
@@ -143,6 +145,16 @@ test.skipIf(process.getuid() !== 0)(
     ]);
   },
 );
+
+test("no value is in the command's arguments, even one that a shell cannot export", () => {
+  const env = { PLAIN: "hidden 1", "BASH_FUNC_f%%": "() { hidden 2\n}", "-a.b": "hidden 3", UID: "" };
+  const enter = enterScriptOf({ argv: ["/usr/bin/env", "-0"], workDir: "/", env });
+  const after = (text) => `${execFileSync("/bin/sh", ["-c", enter + text], { env: {} })}`;
+  expect(after('echo "$@"')).not.toContain("hidden");
+  expect(after('exec "$@"').split("\0")).toEqual(
+    expect.arrayContaining(Object.entries(env).map((pair) => pair.join("="))),
+  );
+});
 
 test("a #! line is read as Linux reads it", () => {
   expect(["#!/bin/bash -l\nx", "#! /usr/bin/env -S a b \n", "#!/bin/sh", "echo"].map(interpreterOf)).toEqual([
