@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { layOut } from "../../cli/slurm/steps/layout.ts";
 import { readWish } from "../../cli/slurm/steps/wish.ts";

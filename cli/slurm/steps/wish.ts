@@ -42,7 +42,7 @@ export function readWish(
   const cards = readCards(typed, variables);
   const tasksPerNode = whole("ntasks-per-node");
   const tasksPerCard = whole("ntasks-per-gpu");
-  const nodeCount = Math.max(1, Math.min(maxNodes, candidates.length));
+  const nodeCount = Math.max(minNodes, Math.min(maxNodes, candidates.length));
   const { total, perNode, perTask } = readGpus(typed);
   const cardCount = total ?? nodeCount * (perNode ?? rooms[0]?.cards ?? 0);
   const tasks =
