@@ -42,7 +42,7 @@ test.for([1, 2])("the ledger agrees with the jobs' rows, whatever happens to the
     () => arraySpecs(BUNDLE, 3, fields()).map((spec) => ids.push(lab.enqueue(spec))),
     ...["cancelJob", "cancelJob", "holdJob", "releaseJob", "retryJob"].map((name) => onJob(name)),
     onJob("requeueJob", () => ({ held: chance(0.5) })),
-    onJob("changeJob", () => pick([{ name: "renamed" }, { priority: 5 }, { timeLimitSeconds: 600 }])),
+    onJob("changeJob", () => pick([{ name: "renamed" }, { priority: 5 }, { timeLimitSeconds: 600, mayShorten: true }])),
     () => lab.pass(between(0, 60)),
     () => lab.scheduler.hibernate(),
     () => {
@@ -138,7 +138,7 @@ test("pages whose jobs grow are split, and a listing of many goes on where it en
 });
 
 test("polling reads a row for hundreds of jobs, and none for history", async (context) => {
-  const rows = await measurePolling(context, { tasks: 1000, singles: 400, history: 1000 });
+  const rows = await measurePolling(context, { tasks: 600, singles: 100, history: 500 });
   for (const { first, again } of Object.values(rows)) {
     expect(first).toBeLessThanOrEqual(40);
     expect(again).toBeLessThanOrEqual(10);

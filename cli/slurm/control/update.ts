@@ -4,8 +4,8 @@ import type { Client } from "../../../src/client/client.ts";
 import { SetupError } from "../../../src/node/setup-error.ts";
 import type { RequestOf } from "../../../src/protocol/endpoints.ts";
 import { hasEnded } from "../../../src/protocol/job.ts";
+import { USUAL_PRIORITY } from "../../../src/protocol/slurm/job.ts";
 import { complain } from "../messages.ts";
-import { USUAL_PRIORITY } from "../reports/job-facts.ts";
 import type { ListedJob } from "../reports/jobs.ts";
 import { findWorkers } from "../reports/nodes.ts";
 import { invalid, parseMoment, parseTimeLimit, parseWhole } from "../syntax/values.ts";
@@ -101,7 +101,7 @@ async function updateJobs(client: Client, ids: string, pairs: [string, string][]
       const params = { id: job.id };
       const { isHeld, ...body }: Changes = Object.assign({}, ...changes.map((change) => change(job)));
       if (isHeld) await client.call("holdJob", { params });
-      if (Object.keys(body).length > 0) await client.call("changeJob", { params, body });
+      if (Object.keys(body).length > 0) await client.call("changeJob", { params, body: { ...body, mayShorten: true } });
       if (isHeld === false && job.reason === "held") await client.call("releaseJob", { params });
     },
   });
