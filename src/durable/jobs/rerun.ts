@@ -36,6 +36,8 @@ export function specOfRerun(
   const dependencies = repeated ? dependencyFieldsOf(repeated.spec) : openDependenciesOf(cluster, old);
   const merged: SpecChanges = { ...inheritedFrom(old, changes), ...dependencies };
   for (const field of [...NEVER_INHERITED, ...displacedBy(changes, old, owner)]) merged[field] = undefined;
+  // An array has one task for each index, so the new job keeps its index and stands alone.
+  if (old.spec.slurm?.array) Object.assign(merged, { jobSet: undefined, maxParallel: undefined });
   for (const field of Object.keys(changes) as Field[]) merged[field] = mergeField(field, merged[field], changes[field]);
   if (old.spec.slurm && changes.slurm === undefined) merged.slurm = slurmOfRerun(old.spec.slurm, changes);
   // The schema fills in `cpus: 1`, so that value alone does not show a request.
