@@ -1,3 +1,4 @@
+import fs from "node:fs";
 import { expect, test } from "vitest";
 import { LABQ_BIN } from "../../scripts/build.ts";
 import { RECORDED_STEPS_MAX } from "../../src/protocol/step.ts";
@@ -179,4 +180,33 @@ test("labq step from outside uses each node's own folder, and its records are ca
   expect((await lab.job(job)).steps).toEqual(steps);
   lab.open();
   await lab.until(job, "succeeded");
+});
+
+test("in a snapshot, each task is in the script's folder of its own node's copy", async (context) => {
+  const lab = await startSlurmLab(context);
+  lab.write("project/sub/data");
+  lab.write("project/job.sh", `#!/bin/sh\n#SBATCH -N2\ncd sub && srun pwd | sort >${lab.path("folders")}\n`);
+  const { stdout } = await lab.run(["submit", "-f", "job.sh"], { cwd: lab.path("project") });
+  await lab.until({ id: Number(stdout) }, "succeeded");
+  expect(lab.lines("folders")).toEqual([1, 2].map((node) => expect.stringMatching(`agent-node${node}/.*/sub$`)));
+});
+
+test("srun ends with its job, after the tasks' last words", async (context) => {
+  const lab = await startSlurmLab(context);
+  lab.write("task.sh", "trap 'echo bye; exit 5' TERM; echo $SLURM_JOB_ID >>ready; while :; do sleep 0.1; done");
+  const running = lab.attempt("srun -N2 sh task.sh");
+  await until(lab, "ready", 2);
+  await lab.cancel({ id: Number(lab.lines("ready")[0]) });
+  expect(await running).toMatchObject({ code: 5, stdout: "bye\nbye\n" });
+});
+
+test.skipIf(process.getuid() !== 0)("under --run-as, tasks and their files are the job's user's", async (context) => {
+  const lab = await startLab(context);
+  fs.chmodSync(lab.dir, 0o1777);
+  await Promise.all(["a", "b"].map((name) => lab.addAgent(name, { args: ["--run-as", "nobody"] })));
+  const script = 'srun -o logs/%t sh -c "id -un >/dev/stderr"';
+  const { code } = await lab.run(["slurm", "sbatch", "-W", "-N2", "-o", "out", "--wrap", script]);
+  expect([code, ...lab.lines("out")]).toEqual([0]);
+  expect([lab.lines("logs/0"), lab.lines("logs/1")]).toEqual([["nobody"], ["nobody"]]);
+  expect(fs.statSync(lab.path("logs/1")).uid).not.toBe(0);
 });
