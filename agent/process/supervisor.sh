@@ -12,8 +12,8 @@
 #   term.TIME     it got SIGTERM itself    done        and all their output is in DIR/output
 #
 # DIR/launch.sh sets run, cgroup, setsid, grace_cs and, where they apply, limit_cs, lease_cs, warn_signal,
-# warn_target, warn_cs, in_container and is_follower. DIR/job.sh enters the job's folder and environment, and sets the
-# command. DIR/remove-container.sh is there if it has a container.
+# warn_target, warn_cs, warn_from, in_container and is_follower. DIR/job.sh enters the job's folder and environment,
+# and sets the command. DIR/remove-container.sh is there if it has a container.
 # DIR/files.sh is there if its output also goes to files. It sets out_file, err_file and stop_notice, and append_to.
 # DIR/visits is a DIR of its own, for the processes that the job's owner has started inside it.
 # The agent puts a line before this script, which sets task_variable and helper_scripts, and stop_order and
@@ -142,26 +142,31 @@ describe_members() {
     fi | awk -v pid="$pid" -v is_member="$1" -v prefix="$task_variable=" -v helpers="$helper_scripts" '
       NR == 1 { up = $1; name = NF > 1 ? $2 : "?"; task = "-" }
       $0 == "=" { is_past_arguments = 1 }
-      NR == 3 && /^--/ { options = 1 }
+      NR == 3 + options && /^--/ { options++ }
       (NR == 3 + options || NR == 5) && !is_past_arguments && $0 ~ helpers { is_labq = 1 }
       is_past_arguments && index($0, prefix) == 1 { task = substr($1, length(prefix)) }
       END { if (NR) print pid, up, is_member, is_labq + 0, task, name }'
   done
 }
 
-# Sends the signal $1 to the target $2.
+# Sends the signal $1 to the target $2. With a time in $3, it finds the processes at once and signals them then.
 send_signal() (
   read -r first <"$dir/main" || exit
   first=${first%:*} idle=''
   [ ! -e "$dir/visits/console/main" ] || read -r first <"$dir/visits/console/main"
   [ -z "$is_follower" ] || idle=$first first=''
-  for pid in $(
+  pids=$(
     {
       find_members && describe_members 1
       dir=$dir/visits members=''
       [ -e "$dir/launch.sh" ] && . "$dir/launch.sh" && find_members && describe_members 0
     } | awk -v target="$2" -v main="$first" -v in_container="$in_container" "$signal_targets"
-  ); do
+  )
+  clock
+  nap=$((${3:-0} - now))
+  [ "$nap" -le 0 ] || sleep "$((nap / 100)).$((nap / 10 % 10))$((nap % 10))"
+  [ ! -e "$dir/gone" ] || exit
+  for pid in $pids; do
     [ "$pid" = "$idle" ] || kill -s "$1" "$pid"
   done
 )
@@ -246,16 +251,16 @@ check_deadlines() {
 }
 
 # Sends the warning once for each time limit, and shortens the nap before it. A warning that would be due at the start
-# waits for half the limit, or 30 s, since the command has set no handler yet.
+# waits for half the limit, or 30 s, since the command has set no handler yet. A gang's ranks all count from warn_from.
 check_warning() {
   [ -n "$warn_signal" ] && [ -n "$limit_cs" ] && [ "$warned" != "$limit_cs" ] && [ ! -e "$dir/stopping" ] || return
   due=$((limit_cs > warn_cs ? limit_cs - warn_cs : limit_cs > 6000 ? 3000 : limit_cs / 2))
-  if [ $((began + due)) -le "$now" ]; then
+  if [ -n "$warn_from" ] && [ "$due" -gt 2000 ]; then due=$((warn_from + due)) lead=200; else due=$((began + due)) lead=0; fi
+  if [ $((due - lead)) -le "$now" ]; then
     warned=$limit_cs
-    send_signal "$warn_signal" "$warn_target"
-    left=0
-  elif [ $((began + due - now)) -lt "$left" ]; then
-    left=$((began + due - now))
+    send_signal "$warn_signal" "$warn_target" "$due" &
+  elif [ $((due - now)) -lt "$left" ]; then
+    left=$((due - now))
   fi
 }
 

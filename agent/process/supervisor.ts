@@ -6,7 +6,7 @@ import { once } from "node:events";
 import fs from "node:fs";
 import path from "node:path";
 import { readIfExists, writeWhole } from "../../src/node/files.ts";
-import { isRunning } from "../../src/node/processes.ts";
+import { isRunning, sinceBootMs } from "../../src/node/processes.ts";
 import type { Order } from "../../src/protocol/frames.ts";
 import { specOf } from "../../src/protocol/order-spec.ts";
 import type { SignalName, SignalTarget } from "../../src/protocol/signals.ts";
@@ -22,6 +22,7 @@ import script from "./supervisor.sh" with { type: "text" };
 /** A signal for all of a job passes over these, since most signals would end them. */
 const HELPER_SCRIPTS = "(^|/)(labq([.]js|-watchdog)?|visit[.]sh|srun|salloc)$";
 const WARN_BEFORE_SECONDS = 60;
+const START_PERIOD_MS = 10_000;
 
 /** Jobs outlive upgrades, so each version of the script gets a file of its own that never changes. */
 export function installSupervisor(dir: string): string {
@@ -106,6 +107,9 @@ export class Supervisor {
       const tee = words([...(launch.dropPrivileges ?? []), "tee", "-a"]);
       writeWhole(this.#file("files.sh"), `${assignments(files)}\nappend_to() { exec ${tee} "$1"; }\n`);
     }
+    const { startedAtMs } = this.#terms.order;
+    if (startedAtMs !== undefined)
+      fs.appendFileSync(this.#file("launch.sh"), `warn_from=${Math.round(commonStartMs(startedAtMs) / 10)}\n`);
     writeJobScript(this.#dir, launch);
     return this.#shells.supervise(path.basename(this.#dir));
   }
@@ -196,6 +200,16 @@ export class Supervisor {
   #file(name: string): string {
     return path.join(this.#dir, name);
   }
+}
+
+/**
+ * A time since boot, shortly before now, that is the same moment on each rank of a gang. Their warnings count from it,
+ * since a rank that saves while another begins one more step leaves each waiting for the other.
+ */
+function commonStartMs(attemptStartedAtMs: number): number {
+  // Half a period is added, so that ranks which start promptly lie far from the edge of one.
+  const lateMs = Date.now() - attemptStartedAtMs + START_PERIOD_MS / 2;
+  return sinceBootMs() - (lateMs - Math.floor(lateMs / START_PERIOD_MS) * START_PERIOD_MS);
 }
 
 function centiseconds(seconds: number | null): string {

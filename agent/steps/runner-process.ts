@@ -6,6 +6,7 @@ import { once } from "node:events";
 import fs from "node:fs";
 import path from "node:path";
 import { hasCode, readIfExists, writeRecord } from "../../src/node/files.ts";
+import { NO_DEBUGGER } from "../../src/node/slurm-commands.ts";
 import { pickVariables, type Variables, withOrigin } from "../../src/node/steps/variables.ts";
 import { runSystemTool, SYSTEM_PATH } from "../../src/node/system-tool.ts";
 import { inheritedBy } from "../prepare/environment.ts";
@@ -82,7 +83,10 @@ function startRunner(dir: string, fifo: string, context: LaunchContext, url: str
   writeRecord(path.join(dir, "setting.json"), setting);
   // The agent's variables, and not the job's, say how Node runs and how the Relay is reached.
   const own = { account, workDir, cgroup, env: { ...inheritedBy(account), LABQ_RUN } };
-  writeJobScript(dir, launchIn(own, [...labqCommand(), RUNNER_COMMAND], { input: "pipe" }));
+  writeJobScript(
+    dir,
+    launchIn(own, [...labqCommand().toSpliced(1, 0, NO_DEBUGGER), RUNNER_COMMAND], { input: "pipe" }),
+  );
   const tickets = fs.openSync(fifo, O_RDWR);
   const log = fs.openSync(path.join(dir, "log"), "w");
   const settingFd = fs.openSync(path.join(dir, "setting.json"), "r");

@@ -132,6 +132,8 @@ const order = z.object({
   prepareSeconds: z.number().optional(),
   inputs: z.array(fixedInput).readonly().optional(),
   checkpoints: checkpointPlan.optional(),
+  /** Only for a gang with a `warnSignal`: the scheduler's time at the attempt's start. */
+  startedAtMs: z.number().optional(),
   /** The id of the first job of its set. */
   jobSetId: z.int().optional(),
   /** For a job with `leaderOnly`: each rank's `host`, as in the list of workers, and the CPUs and cards that it holds. */

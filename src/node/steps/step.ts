@@ -41,7 +41,7 @@ export function ownRankIn(jobId: number): number | undefined {
 
 /** The words that run this labq again. */
 export function ownCommand(): string[] {
-  return [process.execPath, process.argv[1] ?? ""];
+  return [process.execPath, ...process.execArgv, process.argv[1] ?? ""];
 }
 
 export class Step {

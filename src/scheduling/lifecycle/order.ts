@@ -22,6 +22,7 @@ export function orderFor(job: Job, attempt: Attempt, placement: Placement): Orde
     spec: { ...job.spec, name: nameOf(job) },
     prepareSeconds: prepareSecondsOf(attempt),
     inputs: job.inputs,
+    startedAtMs: gang && job.spec.warnSignal ? attempt.startedAtMs : undefined,
     jobSetId: job.jobSetId || undefined,
     owner: job.owner,
     command,
