@@ -82,7 +82,9 @@ test("squeue lists, folds, filters and formats", async (context) => {
   expect(await ids("-A lab")).toEqual([`${held}`]);
   expect(await ids("-n held,child")).toEqual([`${held}`, `${child}`]);
   expect(await ids("-w 10.0.0.2")).toEqual([`${gang}`]);
-  expect(await ids(`--job ${array}_3,${array}_4,${array}_7`)).toEqual([`${array}_[3-4,7%1]`]);
+  expect(await ids(`--job ${array}_3,${array}_4,${array}_7`)).toEqual([`${array}_[3-4,7]`]);
+  expect(await ids(`--job ${array}_3`)).toEqual([`${array}_3`]);
+  expect(await ana.lines(`squeue -hj ${array}_3 -o %K/%s/`)).toEqual(["3//"]);
   expect(await ana.lines(`squeue -hr -j ${array}_[1-2] -o %i|%A|%F|%K|%.3l|%.4t|%4t|`)).toEqual(
     [1, 2].map((index) => `${array}_${index}|${array + index}|${array}|${index}|1-02:00:00|  PD|PD  |`),
   );

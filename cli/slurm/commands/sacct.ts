@@ -122,7 +122,7 @@ export async function main(args: string[]): Promise<number> {
   const jobs = listing.jobs
     .filter((job) => listing.passes(job) && isOfSize(job) && wasIn(job, window, states))
     .filter((job) => !ids || referencesTo(job).length > 0);
-  const lines = foldArrays(jobs).flatMap((whole): Line[] => {
+  const lines = foldArrays(jobs, references).flatMap((whole): Line[] => {
     const cut = <Run extends Times>(run: Run) => (options.truncate === undefined ? run : truncate(run, window));
     const job = cut(whole);
     const steps = options.allocations === undefined ? stepsOf(whole).map(cut) : [];

@@ -110,7 +110,8 @@ export async function main(args: string[]): Promise<number> {
         .filter(({ suffix }) => !ids || referencesTo(job).some(({ step = suffix }) => step === suffix))
         .map((step) => ({ job, step })),
     );
-    const lines = stepTable?.linesOf(steps) ?? jobTable?.linesOf(options.array === undefined ? foldArrays(jobs) : jobs);
+    const rows = options.array === undefined ? foldArrays(jobs, references) : jobs;
+    const lines = stepTable?.linesOf(steps) ?? jobTable?.linesOf(rows);
     printLines([...titlesOf(options), ...(lines ?? [])]);
     return 0;
   });

@@ -27,7 +27,7 @@ export async function showJobs(client: Client, words: string[], style: Style): P
     return 1;
   }
   return printRecords(
-    foldArrays(jobs).map((job) => jobRecordOf(job, style.isDetailed)),
+    foldArrays(jobs, parseReferences(words)).map((job) => jobRecordOf(job, style.isDetailed)),
     style,
     "Job",
     words,

@@ -1,9 +1,21 @@
 // An array's tasks that have not started are shown as one row, such as 12_[4-9%2].
 
 import type { ListedJob } from "./jobs.ts";
+import type { Reference } from "./references.ts";
 
-/** Tasks are folded only if they wait, and alike. The row is the first of them. */
-export function foldArrays(jobs: ListedJob[]): ListedJob[] {
+/**
+ * Tasks are folded only if they wait, and alike. The row is the first of them.
+ * Where `references` pick tasks out of an array, one alone is shown as 12_3, and several without the array's %N.
+ */
+export function foldArrays(jobs: ListedJob[], references: Reference[]): ListedJob[] {
+  const namedWhole = new Set(references.flatMap(({ id, ranges }) => (ranges ? [] : id)));
+  return foldAlike(jobs).map((job) => {
+    if (!job.array || !job.indexes || references.length === 0 || namedWhole.has(job.array.id)) return job;
+    return job.indexes.length === 1 ? { ...job, indexes: undefined } : { ...job, maxParallel: undefined };
+  });
+}
+
+function foldAlike(jobs: ListedJob[]): ListedJob[] {
   const folded = new Map<string, number[]>();
   return jobs.flatMap((job) => {
     const { array, state, reason, name, priority, timeLimitSeconds, notBeforeMs, restarts } = job;

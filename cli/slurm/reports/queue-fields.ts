@@ -129,6 +129,7 @@ export const JOB_FIELDS: Field<ListedJob>[] = [
     "0:00": ["DelayBoot DELAY_BOOT", "MinTime TIME_MIN", "Wait4Switch WAIT4SWITCH"],
     "*": ["H Sockets SOCKETS_PER_NODE", "I Cores CORES_PER_SOCKET", "J Threads THREADS_PER_CORE"],
     "*:*:*": ["z SCT S:C:T"],
+    "": ["s SelectJobInfo SELECT_JOBINFO"],
   }).flatMap(([value, rows]) => rows.map((row) => ofJob(row.replace(/ \S+$/, ""), row.replace(/.* /, ""), value))),
 ];
 
