@@ -57,7 +57,10 @@ export class BatchJobs {
   async unbundle(order: Order, slurm: SlurmJob, account: Account | undefined, signal: AbortSignal): Promise<Unbundled> {
     const { bundle, credential } = await this.#fetch(order, slurm, signal);
     const isInContainer = specOf(order).image !== undefined;
-    const { TMPDIR, ...submitted } = submittedVariables(bundle.env, isInContainer);
+    // Slurm gives these under any --export. A job inherits them, unless the agent was started without.
+    const names: Variables =
+      account || isInContainer || process.env.USER ? {} : { USER: slurm.user, LOGNAME: slurm.user };
+    const { TMPDIR, ...submitted } = submittedVariables({ ...names, ...bundle.env }, isInContainer);
     const tmpDir = TMPDIR && path.isAbsolute(TMPDIR) ? lookUp(TMPDIR, account).catch(() => undefined) : undefined;
     const hasTmpDir = tmpDir && (await unlessAborted(tmpDir, signal))?.kind === "folder";
     return {

@@ -1,4 +1,4 @@
-// Slurm's commands, and a stand-in for `module`, as a job finds them on its PATH.
+// Slurm's commands, and stand-ins for `module` and its short form `ml`, as a job finds them on its PATH.
 
 import fs from "node:fs";
 import os from "node:os";
@@ -13,8 +13,8 @@ import { writeProgram } from "./public-files.ts";
 /** The submitter's BASH_ENV, which ours runs in its turn. */
 export const OWN_BASH_ENV = "_LABQ_BASH_ENV";
 
-const MODULE = `#!/bin/sh
-printf 'labq: warning: this worker has no environment modules, so "module %s" did nothing\\n' "$*" >&2
+const standInFor = (name: string) => `#!/bin/sh
+printf 'labq: warning: this worker has no environment modules, so "${name} %s" did nothing\\n' "$*" >&2
 `;
 
 export interface CommandFolders {
@@ -58,7 +58,7 @@ export class Commands {
     const first = path.join(dir, "commands");
     const last = path.join(dir, "stand-ins");
     const folders = { first, last, restorer: path.join(dir, "restore-path.sh") };
-    writeProgram(path.join(last, "module"), MODULE);
+    for (const name of ["module", "ml"]) writeProgram(path.join(last, name), standInFor(name));
     if (!canRun(folders)) return folders;
     if (this.#isForOthers) await shareLabq(path.join(dir, "labq"));
     for (const name of SLURM_COMMANDS) writeProgram(path.join(first, name), commandScript(name, labqCommand()));
@@ -67,15 +67,20 @@ export class Commands {
   }
 }
 
-/** The function is for a script that resets PATH later, as by reading /etc/profile itself. */
+/**
+ * The function is for a script that resets PATH later, as by reading /etc/profile itself.
+ * The redirections keep these lines out of the trace of `bash -x`.
+ */
 function restorerOf({ first, last }: CommandFolders): string {
-  return `case :$PATH: in *:${quote(first)}:*) ;; *) PATH=${quote(first)}:$PATH:${quote(last)} ;; esac
+  return `{
+case :$PATH: in *:${quote(first)}:*) ;; *) PATH=${quote(first)}:$PATH:${quote(last)} ;; esac
 [ -z "\${BASH_VERSION-}" ] || declare -F command_not_found_handle >/dev/null || command_not_found_handle() {
   for dir in ${words([first, last])}; do [ ! -f "$dir/$1" ] || exec "$dir/$1" "\${@:2}"; done
   printf '%s: line %s: %s: command not found\\n' "\${BASH_SOURCE[1]-$0}" "\${BASH_LINENO[0]}" "$1" >&2
   return 127
 }
-[ -z "\${BASH_VERSION-}" ] || [ ! -r "\${${OWN_BASH_ENV}-}" ] || . "$${OWN_BASH_ENV}"
+} 2>/dev/null
+{ [ -z "\${BASH_VERSION-}" ] || [ ! -r "\${${OWN_BASH_ENV}-}" ]; } 2>/dev/null || . "$${OWN_BASH_ENV}"
 `;
 }
 

@@ -51,6 +51,14 @@ describe.concurrent("sbatch", () => {
     expect((await lab.call("listJobs", { query: {} })).jobs).toEqual([]);
   });
 
+  test("finds a script on PATH, and gives it Slurm's variables, `ml` and a trace of its own lines", async (context) => {
+    const lab = await startSlurmLab(context);
+    const script = "#!/bin/bash -eux\nml gcc 2>/dev/null\n: $SLURM_EXPORT_ENV $SLURM_JOB_QOS $USER\n";
+    lab.write("bin/traced", script, 0o755);
+    const output = await lab.shell("sbatch -QW -o out --export=A=1 traced; cat out");
+    expect(output).toMatch(/^\+ ml gcc\n\+ : A=1 normal \S+$/);
+  });
+
   test("pairs the tasks of two arrays under aftercorr, and waits for a whole one as one dependency", async (context) => {
     const lab = await startSlurmLab(context);
     const order = await lab.shell(`

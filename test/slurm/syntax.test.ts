@@ -84,7 +84,7 @@ test("--export takes all, none or some, and never labq's token or an enclosing j
   const from = { A: "1", B: "2", LABQ_TOKEN: "t", SLURM_JOB_ID: "7", SLURM_NTASKS: "4" };
   expect(exportedEnvironment(undefined, from)).toEqual({ A: "1", B: "2" });
   expect(exportedEnvironment("none", from)).toEqual({});
-  expect(exportedEnvironment("A,C='x,y',D=it's,LABQ_TOKEN,UNSET", from)).toEqual({ A: "1", C: "x,y", D: "it's" });
+  expect(exportedEnvironment("A,C='x,y',D=it's,LABQ_TOKEN,UNSET", from)).toEqual({ A: "1", C: "'x,y'", D: "it's" });
   expect(exportedEnvironment("B=3,ALL", from)).toEqual({ A: "1", B: "3" });
 });
 
@@ -125,6 +125,7 @@ describe("layouts", () => {
 
   test.each([
     ["", [{ nodes: 1, tasks: 1, cpus: 1, gpus: 0 }]],
+    ["--gpus-per-node=a100", [{ nodes: 1, gpus: 1 }]],
     ["-N2 --ntasks-per-node=2 -c2 --gres=gpu:2", [{ nodes: 2, tasks: 4, cpus: 4, gpus: 2 }]],
     ["-n3 --ntasks-per-node=2", [{ nodes: 2, cpus: 2 }, { nodes: 3 }]],
     ["-G2 --gres=gpu", [{ nodes: 2, gpus: 1 }]],

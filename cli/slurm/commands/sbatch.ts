@@ -11,7 +11,7 @@ import { complain } from "../messages.ts";
 import { listJobs } from "../reports/jobs.ts";
 import { exportedEnvironment, type Variables } from "../submit/environment.ts";
 import { type Given, JOB_OPTIONS, readVariables } from "../submit/job-options.ts";
-import { readScript } from "../submit/script.ts";
+import { findScript, readScript } from "../submit/script.ts";
 import { type Submission, type Submitted, submitRequest } from "../submit/submit.ts";
 import { requireOneMemoryOption, translate } from "../submit/translate.ts";
 import { accepted, honoured, parseOptions } from "../syntax/options.ts";
@@ -63,9 +63,10 @@ export async function main(args: string[]): Promise<number> {
 /** The command line wins over the variables, and those over the script's directives. */
 export function readRequest(
   typed: Given,
-  [file, ...args]: string[],
+  [name, ...args]: string[],
   onWarning: (message: string) => void,
 ): Omit<Submission, "command"> {
+  const file = name && findScript(name);
   const wrapped = Object.fromEntries(typed).wrap;
   if (wrapped !== undefined && file !== undefined) throw new SetupError("--wrap takes no script or arguments");
   const script = wrapped === undefined ? readScript(file ?? 0, OPTIONS, onWarning) : undefined;

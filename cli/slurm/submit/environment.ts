@@ -9,7 +9,10 @@ const NEVER_SENT = /^(LABQ_|NODE_CHANNEL_|(_|PWD|OLDPWD|SHLVL|(CUDA|ROCR|HIP)_VI
 /** Slurm hands these from a job to one that it submits, which then takes the wrong number of tasks for its own. */
 const OF_THIS_JOB = /^SLURMD?_/;
 
-/** `option` is the value of --export: ALL, NONE, or a list of NAME and NAME=VALUE that may hold ALL. */
+/**
+ * `option` is the value of --export: ALL, NONE, or a list of NAME and NAME=VALUE that may hold ALL.
+ * Quotes shield a comma, and stay in the value.
+ */
 export function exportedEnvironment(option = "ALL", from = process.env): Variables {
   const items = option.match(/(?:[^,'"]|'[^']*'|"[^"]*"|['"])+/g) ?? ["ALL"];
   const isWord = (item: string, word: RegExp) => word.test(item.trim());
@@ -21,7 +24,7 @@ export function exportedEnvironment(option = "ALL", from = process.env): Variabl
       const [, name, value] = /^\s*([^=\s]+)(?:=(.*))?$/s.exec(item) ?? [];
       if (name === undefined) throw new SetupError(`Invalid --export specification: "${item}" names no variable`);
       if (value === undefined) return [name, name.startsWith("LABQ_") ? undefined : from[name]];
-      return [name, value.replace(/^(['"])(.*)\1$/s, "$2")];
+      return [name, value];
     });
   const pairs = [...all.map((name) => [name, from[name]]), ...named];
   return Object.fromEntries(pairs.filter(([, value]) => value !== undefined));

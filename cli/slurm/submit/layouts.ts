@@ -29,8 +29,9 @@ export function readGpus(options: JobOptions): GpuRequest {
   const models = new Set<string>();
   const read = (option: string, list = options[option]): number | undefined => {
     if (!list) return undefined;
-    const [, model, count] = /^(?:([^:,]+):)?(\d{1,6})$/.exec(list.trim()) ?? [];
-    if (count === undefined) throw invalid(`--${option}`, options[option] ?? "", "one count, which may follow MODEL:");
+    const counted = list.trim().replace(/^[a-z][^:]*$/i, "$&:1");
+    const [, model, count] = /^(?:([^:,]+):)?(\d{1,6})$/.exec(counted) ?? [];
+    if (count === undefined) throw invalid(`--${option}`, options[option] ?? "", "N, MODEL or MODEL:N");
     if (model && Number(count) > 0) models.add(model);
     return Number(count);
   };

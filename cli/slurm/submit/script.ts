@@ -1,6 +1,7 @@
 // Reads a batch script and its #SBATCH lines.
 
 import fs from "node:fs";
+import path from "node:path";
 import { split } from "shlex";
 import { hasCode } from "../../../src/node/files.ts";
 import { SetupError } from "../../../src/node/setup-error.ts";
@@ -17,6 +18,13 @@ export interface Script {
   /** Without a byte order mark or CRLF line ends. Other bytes stay, whatever their encoding. */
   bytes: Buffer;
   given: Given;
+}
+
+/** A bare name that the present folder lacks is looked for on PATH. */
+export function findScript(name: string): string {
+  if (name.includes("/") || fs.existsSync(name)) return name;
+  const files = (process.env.PATH ?? "").split(":").map((dir) => path.join(dir, name));
+  return files.find((file) => fs.existsSync(file)) ?? name;
 }
 
 /** File 0 is standard input. */

@@ -2,6 +2,7 @@
 
 import { formatCounts } from "../../../src/protocol/slurm/counts.ts";
 import { CLUSTER_NAME, type SlurmJob } from "../../../src/protocol/slurm/job.ts";
+import { DEFAULT_QOS } from "../reports/filters.ts";
 import type { Variables } from "./environment.ts";
 import type { JobOptions } from "./job-options.ts";
 import type { Layout } from "./layouts.ts";
@@ -9,7 +10,7 @@ import type { Layout } from "./layouts.ts";
 /** Each is set, as it was typed, only if it was given. */
 const ECHOED = [
   ...["cpus-per-gpu", "cpus-per-task", "distribution", "gpu-bind", "gpus", "gpus-per-node", "gpus-per-task", "hint"],
-  ...["ntasks-per-core", "ntasks-per-gpu", "ntasks-per-node", "ntasks-per-socket"],
+  ...["ntasks-per-core", "ntasks-per-gpu", "ntasks-per-node", "ntasks-per-socket", "threads-per-core"],
 ];
 /** Lightning takes SLURM_NTASKS to mean that srun started it, so it is set only after one of these, as Slurm does. */
 const FIXING_TASKS = ["ntasks", "ntasks-per-node", "ntasks-per-gpu", "gpus-per-task"];
@@ -26,12 +27,12 @@ export function variablesOf(
     JOB_NAME: job.name,
     JOB_PARTITION: job.partition,
     JOB_ACCOUNT: job.account,
-    JOB_QOS: job.qos,
+    JOB_QOS: job.qos ?? DEFAULT_QOS,
     JOB_DEPENDENCY: options.dependency,
     SUBMIT_DIR: process.cwd(),
     SUBMIT_HOST: job.submitHost,
     UMASK: process.umask().toString(8).padStart(4, "0"),
-    EXPORT_ENV: /^none$/i.test(options.export ?? "") ? "NONE" : undefined,
+    EXPORT_ENV: job.kind === "allocation" || /^all$/i.test(options.export ?? "") ? undefined : options.export,
     OPEN_MODE: options["open-mode"]?.[0]?.toLowerCase(),
     OVERCOMMIT: options.overcommit === undefined ? undefined : 1,
     ...(job.memory?.mebibytes && { [`MEM_PER_${job.memory.per.toUpperCase()}`]: job.memory.mebibytes }),
