@@ -8,7 +8,7 @@ from ._connection import Json
 from ._spec import build_spec, camel_case
 
 DEPENDENCY_OPTIONS = ("after", "after_any", "after_failure", "after_start", "any_dependency", "singleton")
-OTHER_OPTIONS = ("name", "priority", "time_limit_seconds", "start_at")
+OTHER_OPTIONS = ("name", "priority", "time_limit_seconds", "start_at", "max_parallel")
 
 
 def build_changes(options: Mapping[str, object]) -> Json:

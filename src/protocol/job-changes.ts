@@ -22,6 +22,7 @@ export const jobChanges = closedObject({
   timeLimitSeconds: durationSeconds.nullable().optional().describe("Null for none. A running job's can only grow"),
   mayShorten: z.boolean().optional().describe("Lets a waiting job get a shorter time limit, or a first one"),
   startAt: jobSpecFields.startAt.unwrap().nullable().optional().describe("Null to wait no longer"),
+  maxParallel: jobSpecFields.maxParallel.unwrap().nullable().optional().describe("Null for no limit"),
   dependencies: dependencies.optional().describe("Replaces all that the job waits for, except its inputs"),
 });
 

@@ -53,7 +53,7 @@ describe.concurrent("on two workers", () => {
   test("dask-jobqueue gets a worker on each, and leaves no job", async (context) => {
     const lab = await startSlurmLab(context, { tools: slurmClientsEnvironment() });
     expect(await lab.shell(`python ${lab.write("sum.py", DASK)}`)).toBe("45 node1 node2");
-    await expect.poll(() => lab.shell("squeue -h")).toBe("");
+    await context.expect.poll(() => lab.shell("squeue -h")).toBe("");
   });
 
   test("srun torchrun does an all-reduce", async (context) => {

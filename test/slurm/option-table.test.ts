@@ -14,16 +14,23 @@ function section(title, rows) {
   const alike = Map.groupBy(
     rows,
     ([, { fate, note }]) =>
-      `${fate} | ${note.replace(/^[a-z](?!abq)/, (first) => first.toUpperCase()).replaceAll("|", "\\|")}`,
+      `${fate}\n${note.replace(/^(it|use|an?|the|there|they|only|run|why)\b/, (word) => word[0].toUpperCase() + word.slice(1)).replaceAll("|", "\\|")}`,
   );
-  const order = (key) => ["honoured", "accepted", "refused"].indexOf(key.split(" ")[0]);
+  const order = (key) => ["honoured", "accepted", "refused"].indexOf(key.split("\n")[0]);
   const lines = [...alike]
     .sort(([a], [b]) => order(a) - order(b))
     .map(([key, options]) => {
       const usages = options.map(([name, row]) => `\`${usageOf(name, { ...row, value: undefined })}\``);
-      return `| ${usages.join(" ")} | ${key} |`;
+      return [usages.join(" "), ...key.split("\n")];
     });
-  return `### ${title}\n\n| Option | Is | Note |\n| - | - | - |\n${lines.join("\n")}\n`;
+  return `### ${title}\n\n${aligned([["Option", "Is", "Note"], ...lines])}\n`;
+}
+
+/** As the formatter would. */
+function aligned([header, ...rows]) {
+  const widths = header.map((_, column) => Math.max(...[header, ...rows].map((row) => row[column].length)));
+  const lineOf = (row) => `| ${row.map((cell, column) => cell.padEnd(widths[column])).join(" | ")} |`;
+  return [header, widths.map((width) => "-".repeat(width)), ...rows].map(lineOf).join("\n");
 }
 
 test("the docs have every option of every command; --update rewrites them", async () => {

@@ -59,6 +59,19 @@ describe.concurrent("sbatch", () => {
     expect(output).toMatch(/^\+ ml gcc\n\+ : A=1 normal \S+$/);
   });
 
+  test("keeps to an array's throttle until scontrol lifts it, and runs a finished job again", async (context) => {
+    const lab = await startSlurmLab(context);
+    const id = await lab.shell(`sbatch --parsable -a 1-3%1 --wrap 'echo $SLURM_RESTART_COUNT. >>ran; ${lab.gate()}'`);
+    const listed = () => lab.shell("squeue -ho '%K %t' -Si");
+    await context.expect.poll(listed).toBe("1 R\n2-3%1 PD");
+    await lab.shell(`scontrol update JobId=${id} ArrayTaskThrottle=2`);
+    await context.expect.poll(listed).toBe("1 R\n2 R\n3%2 PD");
+    lab.open();
+    await context.expect.poll(listed).toBe("");
+    await lab.shell(`scontrol requeue ${id}_2`);
+    await context.expect.poll(() => lab.lines("ran")).toEqual([".", ".", ".", "1."]);
+  });
+
   test("pairs the tasks of two arrays under aftercorr, and waits for a whole one as one dependency", async (context) => {
     const lab = await startSlurmLab(context);
     const order = await lab.shell(`

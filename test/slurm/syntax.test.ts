@@ -37,7 +37,7 @@ describe("a script", () => {
   const CLEAN = "#!/bin/sh\n\n#SBATCH -J 'a # b' # it's\n#SBATCH -c2 --comment=x\\#y#z\necho é\n#SBATCH -N9\n";
   const read = (context, content) => readScript(scratchFor(context).write("job.sh", content), OPTIONS, () => {});
 
-  test.for([CLEAN, `\ufeff${CLEAN}`, CLEAN.replaceAll("\n", "\r\n"), `\n${CLEAN}`])(
+  test.for([CLEAN, `\ufeff${CLEAN}`, CLEAN.replaceAll("\n", "\r\n"), CLEAN.replaceAll("\n", "\r"), `\n${CLEAN}`])(
     "reads alike as %j",
     (text, context) => {
       const { bytes, given } = read(context, text);

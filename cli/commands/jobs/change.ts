@@ -7,7 +7,7 @@ import { resolveJob } from "../../jobs/references.ts";
 import { connect } from "../../login.ts";
 import { defineCommand, type JsonOption } from "../../parsing/help.ts";
 import { parseMoment } from "../../parsing/moments.ts";
-import { orNone, parseNumber, parseSeconds } from "../../parsing/units.ts";
+import { orNone, parseCount, parseNumber, parseSeconds } from "../../parsing/units.ts";
 import { addFieldOptions, layerOfFlags } from "../../specs/flags.ts";
 import { withSetsApart } from "../../specs/set-references.ts";
 import { describeOutcome } from "../../terminal/describe.ts";
@@ -25,6 +25,7 @@ export function addChangeCommand(program: Command): void {
     .option("--priority <number>", "higher runs first within the queue", parseNumber)
     .option("--time-limit <time>", "limit on one attempt, or none", orNone(parseSeconds))
     .option("--start-at <time>", "wait until a date or for a span, or none", orNone(parseMoment))
+    .option("--max-parallel <count>", "wait while this many of its job set run, or none", orNone(parseCount))
     .option("--no-dependencies", "wait for no job");
   addFieldOptions(command, DEPENDENCY_FIELDS).action(change);
 }
@@ -43,6 +44,7 @@ async function change(reference: string, options: JsonOption & Record<string, un
     priority: fields.priority,
     timeLimitSeconds: orNull(fields.timeLimitSeconds),
     startAt: orNull(fields.startAt),
+    maxParallel: orNull(fields.maxParallel),
     dependencies: hasDependencies || !options.dependencies ? dependencyFieldsOf(fields) : undefined,
   };
   if (Object.values(body).every((value) => value === undefined))

@@ -38,14 +38,12 @@ export function requeue(isHeld: boolean): JobAction {
     obstacleOf: ({ state, kind, isRequeueForbidden }) => {
       if (kind === "allocation") return "Only batch jobs are accepted or processed";
       if (isRequeueForbidden) return "Requested operation is presently disabled (it was submitted with --no-requeue)";
-      if (state === "queued") return "Job is pending execution";
-      if (state === "succeeded") return `${FINISHED} (labq does not requeue one that succeeded; use "labq rerun")`;
-      return isHeld && hasEnded(state) ? `${FINISHED} (labq requeues an ended job only without a hold)` : undefined;
+      return state === "queued" ? "Job is pending execution" : undefined;
     },
-    act: (client, { id, state, restarts = 0 }) =>
-      hasEnded(state)
-        ? client.call("retryJob", { params: { id } })
-        : client.call("requeueJob", { params: { id }, body: { held: isHeld || undefined, attempt: restarts + 1 } }),
+    act: (client, { id, startedAtMs, restarts = 0 }) => {
+      const attempt = startedAtMs === undefined ? undefined : restarts + 1;
+      return client.call("requeueJob", { params: { id }, body: { held: isHeld, evenIfEnded: true, attempt } });
+    },
   };
 }
 

@@ -43,6 +43,11 @@ export const JOB_SETTINGS: Setting[] = [
     },
   },
   {
+    names: ["ArrayTaskThrottle"],
+    isOnlyWhileWaiting: true,
+    parse: (text) => always({ maxParallel: parseWhole("ArrayTaskThrottle", text, 0) || null }),
+  },
+  {
     names: ["Nice"],
     isOnlyWhileWaiting: true,
     parse: (text) => {

@@ -82,7 +82,7 @@ export function listLayouts(
     const tasks = askedTasks ?? nodes * (tasksPerNode ?? ((tasksPerGpu ?? 0) * ofJob || 1));
     const onNode = Math.ceil(tasks / nodes);
     if (onNode > (tasksPerNode ?? onNode) || ofJob * nodes < (gpus.total ?? 0)) return [];
-    const room = tasksPerNode ?? onNode;
+    const room = Math.min(tasks, tasksPerNode ?? onNode);
     const cards = Math.max(ofJob, (gpus.perTask ?? 0) * room, tasksPerGpu ? Math.ceil(onNode / tasksPerGpu) : 0);
     const ofTasks = cpusPerTask * (options.overcommit === undefined ? room : 1);
     const cpus = Math.max(ofTasks, (cpusPerGpu ?? 0) * cards, count("mincpus") ?? 0);

@@ -77,5 +77,7 @@ function readBytes(file: string | 0, name: string): Buffer {
 /** Latin-1 maps each byte to one character and back. */
 function cleaned(bytes: Buffer): Buffer {
   const text = bytes.toString("latin1").replace(/^\xef\xbb\xbf/, "");
-  return Buffer.from(text.replace(/^[ \t\r\n]+(?=#!)/, "").replaceAll("\r\n", "\n"), "latin1");
+  // A lone CR may be a part of a command, unless no line ends in any other way.
+  const lineEnd = /\n./s.test(text) ? /\r\n/g : /\r\n?/g;
+  return Buffer.from(text.replace(/^[ \t\r\n]+(?=#!)/, "").replace(lineEnd, "\n"), "latin1");
 }

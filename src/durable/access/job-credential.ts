@@ -28,7 +28,7 @@ const ALLOWED: [Rule, EndpointName[]][] = [
   [() => {}, ["createBundle", "checkJob", "listSlurmJobs", "listWorkers", "getSettings", "getCaller"]],
   [requireSlurmSpecs, ["submitJob", "submitJobs"]],
   [requireSlurmJob, ["getJob", "watchJob", "cancelJob", "holdJob", "releaseJob"]],
-  [requireSlurmJob, ["changeJob", "retryJob", "requeueJob", "signalJob"]],
+  [requireSlurmJob, ["changeJob", "requeueJob", "signalJob"]],
   [requireArray, ["getJobSet", "listEvents", "cancelJobSet"]],
   [requireItself, ["enterJob", "recordStep"]],
 ];

@@ -8,7 +8,7 @@ import { validate } from "../../protocol/validate.ts";
 import { dependenciesOf, keyOfDependency } from "../../scheduling/lifecycle/dependencies.ts";
 import { cancel, extend, withStartAt } from "../../scheduling/lifecycle/transitions.ts";
 import { grantTimeLimit } from "../../scheduling/limits/time-limit.ts";
-import { currentSpecOf, type Job, nameOf } from "../../scheduling/model/job.ts";
+import { currentSpecOf, type Job, NO_JOB_SET, nameOf } from "../../scheduling/model/job.ts";
 import { findOvertaken } from "../../scheduling/sharing/current-reservations.ts";
 import type { Parts } from "../state/cluster.ts";
 import { type Requester, requireAllowance } from "../state/spending.ts";
@@ -20,18 +20,25 @@ import { fixSetDependencies, keepCohorts } from "./set-references.ts";
 
 type ChangeParts = Parts<"host" | "stores" | "scheduling" | "jobWriter" | "step">;
 
-const ONLY_WHILE_WAITING = { priority: "priority", startAt: "start time", dependencies: "dependencies" } as const;
+const ONLY_WHILE_WAITING = {
+  priority: "priority",
+  startAt: "start time",
+  dependencies: "dependencies",
+  maxParallel: "maxParallel",
+} as const;
 
 /** Makes all of the changes, or refuses and makes none. The job must have its whole spec. */
 export function applyChanges(cluster: ChangeParts, requester: Requester, job: Job, changes: JobChanges): Job {
   const { stores, jobWriter, step } = cluster;
-  const { name, priority = job.priority, timeLimitSeconds, startAt, dependencies } = changes;
+  const { name, priority = job.priority, timeLimitSeconds, startAt, dependencies, maxParallel } = changes;
   for (const [field, noun] of Object.entries(ONLY_WHILE_WAITING))
     if (changes[field as keyof JobChanges] !== undefined) requireWaiting(job, `have its ${noun} changed`);
   if (name !== undefined && hasEnded(job.state))
     throw new ApiError("conflict", `the state of job ${job.id} is ${job.state}; it is too late to rename it`);
 
-  let next: Job = { ...job, priority, name: name ?? job.name };
+  if (maxParallel && job.jobSetId === NO_JOB_SET) throw new ApiError("invalid_request", "maxParallel: needs a jobSet");
+
+  let next: Job = { ...job, priority, name: name ?? job.name, ...(maxParallel !== undefined && { maxParallel }) };
   if (timeLimitSeconds !== undefined) next = withTimeLimit(cluster, next, timeLimitSeconds, changes.mayShorten);
   if (startAt !== undefined) next = withStartAt(next, startAt === null ? null : Date.parse(startAt), step.nowMs);
   const isRenamed = nameOf(next) !== nameOf(job);

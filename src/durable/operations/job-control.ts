@@ -34,13 +34,23 @@ export function changeJob(cluster: ControlParts, actor: Actor, { params, body }:
   return show(cluster, applyChanges(cluster, actor, requireOwnJob(cluster, actor, params.id), body));
 }
 
-export function requeueJob(cluster: ControlParts, actor: Actor, { params, body }: InputOf<"requeueJob">): JobView {
+export function requeueJob(
+  cluster: ControlParts & Parts<"chores">,
+  actor: Actor,
+  { params, body }: InputOf<"requeueJob">,
+): JobView {
   const { stores, jobWriter, step } = cluster;
   const job = requireOwnJob(cluster, actor, params.id);
   const latest = job.attempt?.number ?? 0;
   const { attempt = latest, reason, held } = body;
   if (attempt > latest) throw new ApiError("conflict", `job ${job.id} has no attempt ${attempt}; it has had ${latest}`);
   if (attempt < latest) return show(cluster, job);
+  // Other jobs may have taken a succeeded job's outputs as their inputs.
+  if (body.evenIfEnded && hasEnded(job.state) && !(job.state === "succeeded" && job.spec.outputs?.length)) {
+    const revived = reviveJob(cluster, actor, job);
+    cluster.chores.spare(revived);
+    return held ? setHeld(cluster, revived, true) : show(cluster, revived);
+  }
   if (job.isCancelled || hasEnded(job.state) || latest === 0) {
     const state = job.isCancelled ? "cancelled" : job.state;
     throw new ApiError("conflict", `the state of job ${job.id} is ${state}; only a running job can be requeued`);

@@ -69,6 +69,7 @@ export function ledgerEntryOf(job: Job, submission: number, groupKey: string | n
       run?.placements.reduce((sum, { milliCpus = 0 }) => sum + Math.floor(milliCpus / 1000), 0) || undefined,
     steps: run && job.steps?.length ? [...job.steps] : undefined,
     name: job.name,
+    maxParallel: job.maxParallel === null ? 0 : job.maxParallel,
     dependency: changedDependencyOf(job),
     priority: priority === spec.priority ? undefined : priority,
     timeLimitSeconds: timeLimitSeconds === (spec.timeLimitSeconds ?? null) ? undefined : timeLimitSeconds,

@@ -93,6 +93,7 @@ export const jobEndpoints = {
     body: closedObject({
       reason: z.string().max(500).optional(),
       held: z.boolean().optional().describe("Then wait until released"),
+      evenIfEnded: z.boolean().optional().describe("Also queue a job that has ended, unless it succeeded with outputs"),
       attempt: z.int().positive().optional().describe("The attempt to stop. With it, the request is safe to repeat"),
     }),
   },

@@ -55,7 +55,9 @@ export const task = z
     allocatedGpus: z.int().optional().describe("On all its nodes together"),
     allocatedCpus: z.number().optional().describe("Of an exclusive job, on all its nodes together"),
     steps: z.array(stepView).optional(),
-    ...submission.pick({ name: true, dependency: true, priority: true, timeLimitSeconds: true }).partial().shape,
+    ...submission
+      .pick({ name: true, dependency: true, maxParallel: true, priority: true, timeLimitSeconds: true })
+      .partial().shape,
   })
   .meta({ id: "SlurmTask" });
 

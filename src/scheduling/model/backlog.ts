@@ -80,8 +80,8 @@ function overflowOf(queue: string, isRunnable: boolean): Overflow {
   return { key, queue, linesMax: SHAPES_PER_QUEUE_MAX + (isRunnable ? SPARE_LINES : 0) };
 }
 
-function parallelLimitOf({ spec, jobSetId }: Job): Group["parallelLimit"] {
-  return spec.maxParallel === undefined || jobSetId === NO_JOB_SET ? null : { jobSetId, max: spec.maxParallel };
+function parallelLimitOf({ jobSetId, spec, maxParallel = spec.maxParallel }: Job): Group["parallelLimit"] {
+  return !maxParallel || jobSetId === NO_JOB_SET ? null : { jobSetId, max: maxParallel };
 }
 
 /** The heads of the waiting lines. Its size follows the number of lines, which is capped for each queue. */

@@ -46,6 +46,8 @@ export interface Job {
   readonly dependencies?: DependencyFields;
   /** Present once it has been changed. Read it with `startAtMsOf`. */
   readonly startAtMs?: number | null;
+  /** Present once it has been changed. Null for no limit. */
+  readonly maxParallel?: number | null;
   readonly priority: number;
   readonly timeLimitSeconds: number | null;
   readonly state: JobState;
@@ -139,14 +141,15 @@ export function startAtMsOf({ startAtMs, spec }: Job): number | null {
   return spec.startAt === undefined ? null : Date.parse(spec.startAt);
 }
 
-/** The spec with the name, start time and dependencies that the job has now. */
+/** The spec, with the changes that have been made to the job since. */
 export function currentSpecOf(job: Job): JobSpec {
-  const { spec, name, startAtMs, dependencies } = job;
-  if (name === undefined && startAtMs === undefined && !dependencies) return spec;
+  const { spec, name, startAtMs, maxParallel, dependencies } = job;
+  if (name === undefined && startAtMs === undefined && maxParallel === undefined && !dependencies) return spec;
   return {
     ...spec,
     ...(name !== undefined && { name }),
     ...(startAtMs !== undefined && { startAt: startAtMs === null ? undefined : isoTime(startAtMs) }),
+    ...(maxParallel !== undefined && { maxParallel: maxParallel ?? undefined }),
     ...(dependencies && dependencyFieldsOf(dependencies)),
   };
 }

@@ -122,8 +122,10 @@ test("output files are live, in order, and complete at the end, and go on withou
   await lab.until(lasting, "cancelled");
   const line = ({ id }, why) =>
     expect.stringMatching(`^slurmstepd: error: \\*{3} JOB ${id} ON 127.0.0.1 CANCELLED AT [\\d:T-]{19}${why} \\*{3}$`);
-  expect(lab.lines("lasting").filter((each) => each !== "Terminated")).toEqual(["a", "b", line(lasting, ""), "bye"]);
-  expect(lab.lines("limited")).toEqual([line(limited, " DUE TO TIME LIMIT")]);
+  // The shell says this of its child, if it outlives that.
+  const linesOf = (file) => lab.lines(file).filter((each) => each !== "Terminated");
+  expect(linesOf("lasting")).toEqual(["a", "b", line(lasting, ""), "bye"]);
+  expect(linesOf("limited")).toEqual([line(limited, " DUE TO TIME LIMIT")]);
 });
 
 test.skipIf(process.getuid() !== 0)(
