@@ -6,7 +6,6 @@ import { once } from "node:events";
 import fs from "node:fs";
 import path from "node:path";
 import { hasCode, readIfExists, writeRecord } from "../../src/node/files.ts";
-import { NO_DEBUGGER } from "../../src/node/slurm-commands.ts";
 import { pickVariables, type Variables, withOrigin } from "../../src/node/steps/variables.ts";
 import { runSystemTool, SYSTEM_PATH } from "../../src/node/system-tool.ts";
 import { inheritedBy } from "../prepare/environment.ts";
@@ -16,6 +15,9 @@ import { writeJobScript } from "../process/job-script.ts";
 import { labqCommand } from "../slurm/own-command.ts";
 
 const { O_NONBLOCK, O_RDWR, O_WRONLY } = fs.constants;
+
+/** A job's SIGUSR1 reaches the runner too, and would open Node's debugger to everybody on the machine. */
+const NO_DEBUGGER = "--disable-sigusr1";
 
 export const RUNNER_COMMAND = "step-runner";
 /** The runner reads its tickets from standard input, and its setting from this descriptor. */

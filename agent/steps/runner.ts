@@ -51,7 +51,7 @@ export async function runStepRunner(): Promise<void> {
   createInterface(process.stdin).on("line", (ticket) => void serveSocket(client, ticket, find).catch(() => {}));
 
   // A signal for all of the job's processes reaches the tasks by itself.
-  for (const signal of ["SIGHUP", "SIGINT", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM"]) process.on(signal, () => {});
+  for (const signal of ["SIGHUP", "SIGINT", "SIGQUIT", "SIGUSR2", "SIGALRM"]) process.on(signal, () => {});
   process.on("SIGTERM", () => stopped.resolve());
   await stopped.promise;
   isStopping = true;

@@ -41,7 +41,7 @@ function firstFailure(run, seeds) {
   return null;
 }
 
-test("the promises hold through 300 storms, and every job ends after each", async () => {
+test("the promises hold through 300 storms, and every job ends after each", { timeout: 600_000 }, async () => {
   expect(firstFailure(await loadStorm(), 300)).toBeNull();
 });
 

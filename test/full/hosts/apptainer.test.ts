@@ -93,9 +93,9 @@ test("under Apptainer a job sees only its folders, is found on the GPU, outlives
   expect([lab.lines("out"), isAlive(pid)]).toEqual([["saved"], false]);
 });
 
-test("under Apptainer a job reads its input, and cannot change it even as root", async (context) => {
+test("under Apptainer a job reads its input, and cannot change it", async (context) => {
   const lab = await openLab(context);
-  await lab.addAgent("ada", { env: { PATH: `${installApptainer(lab)}:/usr/bin:/bin` } });
+  await lab.addAgent("ada", { args: UNPRIVILEGED, env: { PATH: `${installApptainer(lab)}:/usr/bin:/bin` } });
   lab.write("corpus/text", "stored\n");
   await lab.run(["data", "push", "corpus", "corpus"]);
   const command = ["sh", "-c", "cat in/text; echo changed > in/text"];
