@@ -46,6 +46,7 @@ class Connection:
     url: str
     token: str = field(repr=False)
     patience_seconds: float = PATIENCE_SECONDS
+    silence_seconds: float = SILENCE_SECONDS_MAX
 
     @property
     def once(self) -> Connection:
@@ -109,7 +110,7 @@ class Connection:
             content.seek(0)
         request = urllib.request.Request(self.url + route.fill(parameters), content, headers, method=route.method)
         try:
-            with build_opener(self.url).open(request, timeout=SILENCE_SECONDS_MAX) as response:
+            with build_opener(self.url).open(request, timeout=self.silence_seconds) as response:
                 if not 200 <= response.status < 300:
                     raise refusal_of(self.url, response)
                 yield response

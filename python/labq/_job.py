@@ -3,7 +3,7 @@ from __future__ import annotations
 import os
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -20,15 +20,16 @@ from ._errors import LabqError
 from ._globs import keep_only
 from ._logs import LogPrinter, LogReader
 from ._notebook.html import draw_fields
-from ._polling import poll
 from ._progress import say
 from ._typed import signal_name
+from ._waiting import Feed, Waiter
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from ._fields import JobOptions
     from ._spec import Command
+    from ._websocket import WebSocket
 
 ENDED_STATES = ("succeeded", "failed", "cancelled")
 FOLLOW_PAUSE_SECONDS_MAX = 10
@@ -126,7 +127,7 @@ class Job:
             self.refresh()
             # The end of a job is reported before the end of its log is stored.
             if self._has_ended() and self._view["logState"] == "pending":
-                self._wait_until(lambda: not self._has_ended() or self._view["logState"] != "pending", None)
+                self._wait_until(lambda: not self._has_ended() or self._view["logState"] != "pending", None, files=True)
         if attempt in (None, self._view["attempt"]):
             self._warn_about_log()
         reader = LogReader(self._connection, self.id, attempt or self._view["attempt"] or None, rank)
@@ -134,27 +135,26 @@ class Job:
 
     def follow(self, timeout: float | None = None, *, file: TextIO | None = None) -> Job:
         """As `wait`, but prints the logs of every node, and of any later attempt, as they grow."""
+        attempt, nodes = max(1, self._view["attempt"]), self._view["spec"]["nodes"]
+        printer = LogPrinter(self._connection.once, self.id, attempt, nodes, file or sys.stdout)
 
-        def printer_of(attempt: int) -> LogPrinter:
-            return LogPrinter(self._connection.once, self.id, attempt, self._view["spec"]["nodes"], file or sys.stdout)
+        def look(connection: Connection) -> Iterator[bool]:
+            self._update(connection)
+            yield self._print_logs(printer, is_streaming=False)
 
-        printer = printer_of(max(1, self._view["attempt"]))
+        def listen() -> Iterator[bool]:
+            with waiter.open(routes.WATCH_JOB, files=True, id=self.id) as feed:
+                try:
+                    while True:
+                        if self._hear(feed, printer.sockets()):
+                            yield self._print_logs(printer, is_streaming=True)
+                        if printer.attempt <= self._view["attempt"]:
+                            printer.stream_news(waiter.connect, self._live_ranks())
+                finally:
+                    printer.hang_up()
 
-        def print_more() -> bool:
-            nonlocal printer
-            self._update()
-            while printer.attempt <= self._view["attempt"]:
-                # Checked before reading, so that no bytes can arrive between the last read and the check.
-                is_last = self._is_log_closed(printer.attempt)
-                printer.print_news(is_last)
-                if not is_last:
-                    return False
-                if printer.attempt < self._view["attempt"] or not self._has_ended():
-                    say(f"attempt {printer.attempt} of job {self.id} has ended")
-                printer = printer_of(printer.attempt + 1)
-            return self._has_ended()
-
-        poll(print_more, self._describe_wait, timeout, FOLLOW_PAUSE_SECONDS_MAX)
+        waiter = Waiter(self._connection, timeout, self._describe_wait, FOLLOW_PAUSE_SECONDS_MAX)
+        waiter.until_true(look, listen)
         self._warn_about_log()
         return self
 
@@ -259,14 +259,13 @@ class Job:
         listing: Json = {}
 
         def has_listing() -> bool:
-            self._update()
             is_earlier = attempt is not None and attempt < self._view["attempt"]
             if not is_earlier and self._view["outputsState"] == "pending":
                 return False
             listing.update(self._connection.once.call(routes.LIST_OUTPUTS, id=self.id, attempt=attempt))
             return bool(listing["state"] != "pending")
 
-        poll(has_listing, self._describe_wait, timeout)
+        self._wait_until(has_listing, timeout, files=True)
         if self.state in ("failed", "cancelled"):
             say(self._describe())
         if not self._view["spec"].get("outputs"):
@@ -282,19 +281,59 @@ class Job:
     def _has_ended(self) -> bool:
         return self.state in ENDED_STATES
 
-    def _update(self) -> None:
-        self._view = self._connection.once.call(routes.GET_JOB, id=self.id)
+    def _update(self, connection: Connection) -> None:
+        self._view = connection.call(routes.GET_JOB, id=self.id)
+        self._tell_reason()
+
+    def _hear(self, feed: Feed, others: Iterable[WebSocket] = ()) -> bool:
+        """Whether the job has come anew."""
+        if (view := feed.receive(others)) is None:
+            return False
+        # A watcher is not shown the values of `env`, which never change.
+        if "env" in self._view["spec"]:
+            view["spec"]["env"] = self._view["spec"]["env"]
+        self._view = view
+        self._tell_reason()
+        return True
+
+    def _tell_reason(self) -> None:
         code = (self._view["reason"] or {}).get("code")
         if self.state == "queued" and code not in (None, "offered", self._told_reason):
             say(f"job {self.id} is waiting: {self.reason}")
             self._told_reason = code
 
-    def _wait_until(self, condition: Callable[[], bool], timeout: float | None) -> None:
-        def is_met() -> bool:
-            self._update()
-            return condition()
+    def _wait_until(self, condition: Callable[[], bool], timeout: float | None, *, files: bool = False) -> None:
+        """Checks at each change of state, and with `files` whenever a log or outputs have been stored."""
 
-        poll(is_met, self._describe_wait, timeout)
+        def look(connection: Connection) -> Iterator[bool]:
+            self._update(connection)
+            yield condition()
+
+        def listen() -> Iterator[bool]:
+            with waiter.open(routes.WATCH_JOB, files=files, id=self.id) as feed:
+                while True:
+                    yield self._hear(feed) and condition()
+
+        waiter = Waiter(self._connection, timeout, self._describe_wait)
+        waiter.until_true(look, listen)
+
+    def _print_logs(self, printer: LogPrinter, is_streaming: bool) -> bool:
+        """Prints up to the latest attempt, whose growth it leaves to a stream if there is one. True at the very end."""
+        while printer.attempt <= self._view["attempt"]:
+            # Checked before reading, so that no bytes can arrive between the last read and the check.
+            is_last = self._is_log_closed(printer.attempt)
+            if is_last or not is_streaming:
+                printer.print_news(is_last)
+            if not is_last:
+                return False
+            if printer.attempt < self._view["attempt"] or not self._has_ended():
+                say(f"attempt {printer.attempt} of job {self.id} has ended")
+            printer.turn_to(printer.attempt + 1)
+        return self._has_ended()
+
+    def _live_ranks(self) -> set[int]:
+        placements = self._view["placements"]
+        return {each["rank"] for each in placements if each["state"] not in (*ENDED_STATES, "unreachable")}
 
     def _is_log_closed(self, attempt: int) -> bool:
         if attempt == self._view["attempt"] and self.state != "queued":

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import math
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,8 +12,8 @@ from ._connection import Connection, Json
 from ._download import describe_download
 from ._job import ENDED_STATES, Job, list_jobs
 from ._notebook.html import draw_counts
-from ._polling import poll, time_left
-from ._progress import ProgressBar, is_notebook
+from ._progress import REDRAW_SECONDS_MIN, ProgressBar, is_notebook
+from ._waiting import Waiter, time_left
 
 
 class JobSet:
@@ -53,17 +54,32 @@ class JobSet:
 
             drawing = display(self, display_id=True)
 
+        drawn, drawn_at = self.counts, -math.inf
+
         def has_ended() -> bool:
-            self._apply(self._connection.once, routes.GET_JOB_SET)
-            if drawing:
-                drawing.update(self)
-            else:
-                bar.draw(*self._progress(), self._summary())
+            nonlocal drawn, drawn_at
             ended, total = self._progress()
+            if not drawing:
+                bar.draw(ended, total, self._summary())
+            elif self.counts != drawn and (ended == total or time.monotonic() - drawn_at >= REDRAW_SECONDS_MIN):
+                drawing.update(self)
+                drawn, drawn_at = self.counts, time.monotonic()
             return ended == total
 
+        def look(connection: Connection) -> Iterator[bool]:
+            self._apply(connection, routes.GET_JOB_SET)
+            yield has_ended()
+
+        def listen() -> Iterator[bool]:
+            with waiter.open(routes.LIST_EVENTS, queue=self.queue, set=self.name, after=self._view["lastSeq"]) as feed:
+                while True:
+                    if page := feed.receive():
+                        self._view.update(counts=page["counts"], lastSeq=page["lastSeq"])
+                    yield has_ended()
+
+        waiter = Waiter(self._connection, timeout, lambda: f"job set {self.name} has {self._summary()}")
         with ProgressBar() as bar:
-            poll(has_ended, lambda: f"job set {self.name} has {self._summary()}", timeout)
+            waiter.until_true(look, listen)
         return self
 
     def jobs(self) -> list[Job]:

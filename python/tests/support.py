@@ -25,9 +25,9 @@ def eventually(probe):
     return answer
 
 
-def request_json(cluster, path, body=None):
+def request_json(cluster, path, body=None, method=None):
     headers = {"Authorization": f"Bearer {cluster.token}", "Content-Type": "application/json"}
-    request = urllib.request.Request(cluster.url + path, body and json.dumps(body).encode(), headers)
+    request = urllib.request.Request(cluster.url + path, body and json.dumps(body).encode(), headers, method=method)
     with urllib.request.urlopen(request) as response:
         return json.load(response)
 
@@ -103,6 +103,10 @@ class Link(socketserver.ThreadingTCPServer):
         self.bytes_max = math.inf
         # Connections up to this number stay open and carry nothing.
         self.silenced = 0
+        # The clients' ends of the connections that are open.
+        self.open = set()
+        # What a request to upgrade gets in place of the cluster's answer. With b"" it hangs.
+        self.upgrade_answer = None
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def __exit__(self, *_):
@@ -112,13 +116,31 @@ class Link(socketserver.ThreadingTCPServer):
     def silence(self):
         self.silenced = len(self.heads)
 
+    def drop(self):
+        for client in list(self.open):
+            with suppress(OSError):
+                client.shutdown(socket.SHUT_RDWR)
+
+    def seen(self, pattern):
+        return [head for head in self.heads if re.search(pattern, head)]
+
 
 class Carrier(socketserver.BaseRequestHandler):
+    def setup(self):
+        self.server.open.add(self.request)
+
+    def finish(self):
+        self.server.open.discard(self.request)
+
     def handle(self):
         link, client = self.server, self.request
         head = client.recv(65536)
         link.heads.append(head.decode(errors="replace"))
         number, carried = len(link.heads), 0
+        if link.upgrade_answer is not None and b"Upgrade: websocket" in head:
+            client.sendall(link.upgrade_answer)
+            client.recv(1)
+            return
         with socket.create_connection(("127.0.0.1", link.upstream_port)) as upstream, suppress(OSError):
             if head.startswith(b"CONNECT"):
                 client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")

@@ -6,7 +6,8 @@ import pytest
 from support import LABQ_COMMAND
 
 import labq
-from labq._polling import poll
+from labq._connection import Connection
+from labq._waiting import Waiter
 
 OVERLOADED = json.dumps({"error": {"code": "overloaded", "message": "busy"}}).encode()
 
@@ -14,9 +15,14 @@ OVERLOADED = json.dumps({"error": {"code": "overloaded", "message": "busy"}}).en
 @pytest.fixture
 def pauses(monkeypatch):
     """Sleeping moves the clock on, and takes no time."""
-    pauses = []
-    monkeypatch.setattr(time, "sleep", pauses.append)
-    monkeypatch.setattr(time, "monotonic", lambda: 1 + sum(pauses))
+    pauses, clock = [], [1]
+
+    def sleep(seconds):
+        pauses.append(seconds)
+        clock[0] += seconds
+
+    monkeypatch.setattr(time, "sleep", sleep)
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
     return pauses
 
 
@@ -65,7 +71,7 @@ def test_a_wait_names_cloudflares_limit_and_asks_again_within_minutes(proxy, pau
     proxy.spoil("GET", times=3, status=status, body=page, headers={"Retry-After": "40000"})
     assert job.wait().state == "cancelled"
     assert named in capsys.readouterr().err
-    assert max(pauses) < 300
+    assert sum(pauses) < 3 * 300
 
 
 def test_loopback_never_goes_through_a_proxy(cluster, token, proxy, monkeypatch):
@@ -78,11 +84,15 @@ def test_loopback_never_goes_through_a_proxy(cluster, token, proxy, monkeypatch)
         labq.Client("http://labq.test", token).jobs()
 
 
-def test_a_long_wait_asks_seldom(pauses):
+def test_a_long_wait_without_a_socket_asks_seldom(pauses):
+    looks, listens = [], []
     with pytest.raises(labq.WaitTimeoutError):
-        poll(lambda: False, str, 3600)
-    assert len(pauses) < 200
-    assert (pauses[0], max(pauses)) == (0.25, 30)
+        Waiter(Connection("", ""), 3600).until_true(
+            lambda _: [looks.append(time.monotonic())], lambda: [listens.append(time.monotonic())]
+        )
+    assert len(looks) < 220
+    assert 10 < len(listens) < 25
+    assert max(later - earlier for earlier, later in zip(looks, looks[1:])) == pytest.approx(30)
 
 
 def test_a_redirect_is_not_followed(proxy):

@@ -14,15 +14,11 @@ from labq._spec import camel_case
 ROUTES = {f"{route.method} {route.path}": route for route in vars(_routes).values() if isinstance(route, _routes.Route)}
 ROUTES_FOR_SUBMITTERS = r"/v1/(jobs|snapshots|datasets|secrets)\b|/job-sets"
 NOT_OFFERED = {
-    # The client polls instead.
-    "GET /v1/jobs/{id}/watch",
-    "GET /v1/jobs/{id}/logs/stream",
     # Left to the command line and the dashboard.
     "GET /v1/jobs/{id}/forward",
     "POST /v1/jobs/check",
     "PUT /v1/jobs/{id}/steps/{number}",
     "GET /v1/job-sets",
-    "GET /v1/queues/{queue}/job-sets/{set}/events",
     "POST /v1/queues/{queue}/job-sets/{set}/retry",
 }
 QUERIES_NOT_OFFERED = {"standalone"}

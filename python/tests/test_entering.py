@@ -14,7 +14,7 @@ from conftest import running
 from support import Link, eventually, request_json, write_files
 
 import labq
-from labq._enter import websocket
+from labq import _websocket as websocket
 
 MIB = 2**20
 

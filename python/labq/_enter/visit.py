@@ -16,7 +16,7 @@ from .. import _routes as routes
 from .._connection import CHUNK_BYTES, FIRST_DELAY_SECONDS, Connection, Json
 from .._errors import LabqError, RequestError, TransientError, WaitTimeoutError
 from .._progress import printable, say
-from .websocket import ClosedError, WebSocket
+from .._websocket import ClosedError, WebSocket
 
 STDIN, STDOUT, STDERR = 0, 1, 2
 # The stream, and how many bytes the sender has written so far of all that it received.

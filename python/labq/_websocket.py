@@ -12,11 +12,11 @@ import struct
 import time
 import urllib.parse
 import urllib.request
-from contextlib import closing
+from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 
-from .._connection import SILENCE_SECONDS_MAX, Connection, proxy_opener, refusal_of, tls_context, unanswered
-from .._errors import RequestError, TransientError
+from ._connection import SILENCE_SECONDS_MAX, Connection, proxy_opener, refusal_of, tls_context, unanswered
+from ._errors import RequestError, TransientError
 
 PING_INTERVAL_SECONDS = 15
 READ_BYTES = 256 * 1024
@@ -58,15 +58,31 @@ class WebSocket:
             self._send_frame(BINARY, message)
 
     def receive(self, until: float) -> str | bytes | None:
-        """The next message, or None once the monotonic clock has reached `until`."""
+        """The next message, or None once the monotonic clock has reached `until`. It reads at least once."""
+        has_read = False
         while True:
             while frame := self._take_frame():
                 message = self._assemble(*frame)
                 if message is not None and message != "pong":
                     return message
-            if time.monotonic() >= until:
+            if has_read and time.monotonic() >= until:
                 return None
             self._read_some(until)
+            has_read = True
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def interrupt(self) -> None:
+        """For another thread: ends a wait for a message, as if the connection had broken."""
+        with suppress(OSError):
+            # The method of an SSL socket would discard state that the reading thread uses.
+            socket.socket.shutdown(self._socket, socket.SHUT_RD)
+
+    def leave(self) -> None:
+        """Closes normally, without waiting for the server's answer."""
+        self.deadline = time.monotonic()
+        self.close()
 
     def close(self) -> bool:
         """Closes normally, and returns whether the server answered in kind by the deadline."""
@@ -74,7 +90,7 @@ class WebSocket:
             # After an interrupted send, the server would read the close as the rest of that frame.
             if not self._is_within_frame:
                 self._send_frame(CLOSE, NORMAL_CLOSURE.to_bytes(2, "big"))
-                while self.receive(self.deadline) is not None:
+                while time.monotonic() < self.deadline and self.receive(self.deadline) is not None:
                     pass
         except TransientError as error:
             return isinstance(error, ClosedError) and error.close_code == NORMAL_CLOSURE
@@ -121,7 +137,7 @@ class WebSocket:
             return
         if self._is_awaiting_pong:
             raise self._dropped("it went silent")
-        # Cloudflare answers this text without waking the Relay.
+        # Cloudflare answers this text without waking the Durable Object.
         self.send("ping")
         self._ping_at = time.monotonic() + PING_INTERVAL_SECONDS
         self._is_awaiting_pong = True
