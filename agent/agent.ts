@@ -10,6 +10,7 @@ import { contentIdOf } from "../src/protocol/data/inputs.ts";
 import { FEATURES } from "../src/protocol/features.ts";
 import { messageOf, plural } from "../src/protocol/format.ts";
 import { MIB } from "../src/protocol/limits.ts";
+import { METRICS_FEATURE } from "../src/protocol/metrics.ts";
 import { SIGNALS_FEATURE } from "../src/protocol/signals.ts";
 import { STEPS_FEATURE } from "../src/protocol/step.ts";
 import { validate } from "../src/protocol/validate.ts";
@@ -112,7 +113,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       journalId: identity.journalId,
       bootId: BOOT_ID,
       version: VERSION,
-      features: [...FEATURES, VISITS_FEATURE, CHECKPOINTS_FEATURE, SIGNALS_FEATURE, STEPS_FEATURE],
+      features: [...FEATURES, VISITS_FEATURE, CHECKPOINTS_FEATURE, SIGNALS_FEATURE, STEPS_FEATURE, METRICS_FEATURE],
       inventory,
     }),
     condition: () => ({
@@ -143,6 +144,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     renewLeases: (contactMs) => runner.renewLeases(contactMs),
     // The reader tries again, or turns to storage.
     serveLog: (ref, ticket) => void serveLog(client, ticket, runner.find(ref)?.log).catch(() => {}),
+    serveMetrics: (ref, ticket) => void serveLog(client, ticket, runner.find(ref)?.metrics).catch(() => {}),
+    findMetrics: (ref, then) => void Promise.resolve(runner.find(ref)?.freshMetrics()).then(then),
     onWelcome() {
       note(
         `${identity.name} is connected to ${client.url} with ${plural(inventory.cpus, "CPU")} and ${plural(gpus.condition().cards.length, "GPU")}`,

@@ -12,6 +12,7 @@ import { addDataCommands } from "./commands/jobs/data.ts";
 import { addGetCommand } from "./commands/jobs/get.ts";
 import { addListCommand } from "./commands/jobs/list.ts";
 import { addLogCommands } from "./commands/jobs/logs.ts";
+import { addMetricsCommand } from "./commands/jobs/metrics.ts";
 import { addRerunCommand } from "./commands/jobs/rerun.ts";
 import { addSecretCommands } from "./commands/jobs/secrets.ts";
 import { addShowCommands } from "./commands/jobs/show.ts";
@@ -36,6 +37,7 @@ for (const add of [
   addListCommand,
   addShowCommands,
   addLogCommands,
+  addMetricsCommand,
   addWatchCommand,
   addJobControlCommands,
   addGetCommand,

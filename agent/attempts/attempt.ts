@@ -1,13 +1,14 @@
-// One attempt's course on this worker: run it, report it, store its log and outputs, and forget it.
+// One attempt's course on this worker: run it, report it, store its log, metrics and outputs, and forget it.
 
 import fs from "node:fs";
 import { Backoff, sleep } from "../../src/client/backoff.ts";
 import type { Client } from "../../src/client/client.ts";
 import { hasStatus, RequestError } from "../../src/client/errors.ts";
-import { withoutDisk } from "../../src/node/files.ts";
+import { removeTree, withoutDisk } from "../../src/node/files.ts";
 import { sinceBootMs } from "../../src/node/processes.ts";
 import { messageOf } from "../../src/protocol/format.ts";
 import type { AttemptRef, Exit } from "../../src/protocol/frames.ts";
+import type { MetricsSummary } from "../../src/protocol/metrics.ts";
 import type { Session } from "../connection/session.ts";
 import { withConsole } from "../enter/console.ts";
 import { Visits } from "../enter/visits.ts";
@@ -15,6 +16,7 @@ import { GpuJob } from "../gpus/gpu-job.ts";
 import type { GpuMonitor } from "../gpus/monitor.ts";
 import { AttemptLog, appendNotice } from "../logs/attempt-log.ts";
 import { LogShipper } from "../logs/shipper.ts";
+import { AttemptMetrics } from "../metrics/attempt-metrics.ts";
 import { OutputUploader } from "../outputs/uploader.ts";
 import { readAccount } from "../prepare/launch-context.ts";
 import type { Waiter } from "../prepare/single-flight.ts";
@@ -47,17 +49,21 @@ export interface Services {
   note(message: string): void;
   hasNoLocalCheckpoints(entry: Entry): boolean;
   sshDirOf(ref: AttemptRef): string;
+  metricsFileOf(ref: AttemptRef): string;
 }
 
 export class Attempt {
   readonly ref: AttemptRef;
   readonly execution: Execution;
   readonly log: AttemptLog;
+  /** Absent where they do not count: above rank 0, and under a 0.1.0 scheduler, whose orders have no spec. */
+  readonly metrics: AttemptMetrics | undefined;
   readonly visits: Visits;
   hasExited = false;
   isDoneWithFolders = false;
   readonly #services: Services;
   readonly #shipper: LogShipper;
+  readonly #seriesShipper: LogShipper | undefined;
   #shippedAtMs = performance.now();
   #tending: Promise<void> | undefined;
 
@@ -68,6 +74,15 @@ export class Attempt {
     this.visits = new Visits(execution, services.sshDirOf(this.ref), () => services.session.isConnected);
     this.#services = services;
     this.#shipper = new LogShipper(services.client, this.ref, this.log);
+    const { gang, spec } = execution.entry.order;
+    if (gang?.rank || !spec) return;
+    this.metrics = new AttemptMetrics(execution.dir, services.metricsFileOf(this.ref));
+    this.#seriesShipper = new LogShipper(services.client, this.ref, this.metrics, "series");
+  }
+
+  async freshMetrics(): Promise<MetricsSummary | undefined> {
+    await this.metrics?.catchUp().catch((error) => this.#noteTrouble("metrics", error));
+    return this.metrics?.summary();
   }
 
   /** Resolves once the exit, the log and the outputs have all been acknowledged. */
@@ -77,7 +92,9 @@ export class Attempt {
   ): Promise<void> {
     const { ref, execution } = this;
     const { session, gpus, note } = this.#services;
-    const gpuJob = new GpuJob(execution, (usage) => session.report({ type: "usage", ref, usage }));
+    const gpuJob = new GpuJob(execution, (usage) =>
+      session.report({ type: "usage", ref, usage, metrics: this.metrics?.summary() }),
+    );
     gpus.admit(gpuJob);
     const tender = setInterval(() => {
       this.#tending ??= this.#tendLog().finally(() => (this.#tending = undefined));
@@ -102,10 +119,13 @@ export class Attempt {
     if (ending.exitCode === NOT_FOUND) await this.#explainNotFound();
     // Before the exit is reported, so that the scheduler does not hand out a card whose memory has not been freed.
     await gpus.release(gpuJob);
+    // Before the log is finished, since a warning about the metrics goes into it.
+    await this.metrics?.finish().catch((error) => this.#noteTrouble("metrics", error));
     const exit: Exit = {
       ...ending,
       hasNoCheckpoints: this.#services.hasNoLocalCheckpoints(execution.entry),
       usage: gpuJob.usage(),
+      metrics: this.metrics?.summary(),
       log: this.log.finishIfShort()?.toString("base64"),
     };
     this.hasExited = true;
@@ -113,6 +133,7 @@ export class Attempt {
     await Promise.all([
       this.#report({ type: "exited", ref, exit }),
       exit.log === undefined && this.#storeLog(),
+      this.#storeSeries(),
       this.#storeOutputs(ending).then(() => {
         this.isDoneWithFolders = true;
         onDoneWithFolders(ending);
@@ -120,6 +141,10 @@ export class Attempt {
     ]);
 
     await this.#tending;
+    // An empty file goes synchronously, as the folder below does. Otherwise it may be large, or no longer a file.
+    const metricsFile = this.#services.metricsFileOf(ref);
+    if (exit.metrics || !this.metrics) await removeTree(metricsFile).catch(() => {});
+    else withoutDisk(() => fs.unlinkSync(metricsFile));
     removeEntry(execution.dir);
     // Synchronously if all the files are small, since the thread pool would cost more than the deleting does.
     await (exit.log === undefined ? fs.promises.rm : fs.rmSync)(execution.dir, {
@@ -157,12 +182,14 @@ export class Attempt {
 
   async #tendLog(): Promise<void> {
     try {
+      await this.freshMetrics();
       await this.log.catchUp();
       const { least, most, perMsOfAge } = SEGMENT_INTERVAL_MS;
       const ageMs = sinceBootMs() - this.execution.entry.startedAtMs;
       if (performance.now() - this.#shippedAtMs < Math.min(most, Math.max(least, ageMs * perMsOfAge))) return;
       this.#shippedAtMs = performance.now();
       await this.#shipper.shipSegments();
+      await this.#seriesShipper?.shipSegments();
     } catch (error) {
       this.#noteTrouble("log", error);
     }
@@ -173,8 +200,16 @@ export class Attempt {
       await this.log.finish();
       await this.#tending;
       await this.#shipper.shipWhole();
-      await this.#report({ type: "logStored", ref: this.ref });
+      // The metrics count here only if the attempt was given up, so that its exit changed nothing.
+      await this.#report({ type: "logStored", ref: this.ref, metrics: this.metrics?.summary() });
     });
+  }
+
+  /** No report follows, since it would cost a write. A reader that finds no series in R2 asks this agent. */
+  async #storeSeries(): Promise<void> {
+    if (!this.metrics?.size) return;
+    await this.#tending;
+    await this.#persist("metrics", async () => this.#seriesShipper?.shipWhole());
   }
 
   async #storeOutputs({ neverRan }: Ending): Promise<void> {

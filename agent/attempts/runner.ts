@@ -11,6 +11,7 @@ import type { TreeCache } from "../inputs/tree-cache.ts";
 import type { DiskGauge } from "../machine/disk.ts";
 import { PortFinder } from "../machine/ports.ts";
 import type { Identity, StateDir } from "../machine/state-dir.ts";
+import { metricsFileOf } from "../metrics/source.ts";
 import type { Cache } from "../prepare/cache.ts";
 import type { Builds } from "../prepare/deps/builds.ts";
 import { chooseTmpDir, isEmptyOrShared } from "../prepare/folders.ts";
@@ -53,7 +54,7 @@ export class Runner {
     state: StateDir,
     identity: Identity,
     options: RunnerOptions,
-    services: Omit<Services, "hasNoLocalCheckpoints" | "sshDirOf"> & {
+    services: Omit<Services, "hasNoLocalCheckpoints" | "sshDirOf" | "metricsFileOf"> & {
       cache: Cache;
       builds: Builds;
       trees: TreeCache;
@@ -70,6 +71,7 @@ export class Runner {
       hasNoLocalCheckpoints: ({ checkpointDir }) => isEmptyOrShared(checkpointDir, state),
       // Not in the attempt's own folder, which the job's user cannot open.
       sshDirOf: (ref) => path.join(state.path, `ssh-${keyOf(ref)}`),
+      metricsFileOf: (ref) => metricsFileOf(state, ref),
     };
     const batchJobs = new BatchJobs(state, services.client, options.runAs !== undefined);
     this.#batchJobs = batchJobs;

@@ -1,4 +1,5 @@
 import type { AttemptRef, FrameOf, Order } from "../../src/protocol/frames.ts";
+import type { MetricsSummary } from "../../src/protocol/metrics.ts";
 import type { CardReading, Condition } from "../../src/protocol/worker.ts";
 
 /** What an offered job needs and the machine does not have. */
@@ -32,6 +33,8 @@ export interface SessionHost {
   findLack?(needs: string[], then: (lack: string | undefined) => void): void;
   signal?(frame: FrameOf<"signal">): void;
   extend?(ref: AttemptRef, timeLimitSeconds: number): void;
+  findMetrics?(ref: AttemptRef, then: (metrics: MetricsSummary | undefined) => void): void;
+  serveMetrics?(ref: AttemptRef, ticket: string): void;
   serveTunnel?(frame: FrameOf<"serveTunnel">): void;
   serveVisit?(frame: FrameOf<"serveVisit">): void;
   serveCheckpoints?(frame: FrameOf<"serveCheckpoints">): void;

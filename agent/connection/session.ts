@@ -16,7 +16,7 @@ import {
   type Report,
   type SchedulerFrame,
 } from "../../src/protocol/frames.ts";
-import { LACKS_MAX } from "../../src/protocol/limits.ts";
+import { LACKS_MAX, SOCKET_MESSAGE_BYTES_MAX } from "../../src/protocol/limits.ts";
 import { type Condition, splitNeed } from "../../src/protocol/worker.ts";
 import type { Lack, SessionHost } from "./session-host.ts";
 
@@ -227,6 +227,12 @@ export class Session {
       case "extend":
         this.#host.extend?.(frame.ref, frame.timeLimitSeconds);
         break;
+      case "askMetrics":
+        this.#host.findMetrics?.(frame.ref, (metrics) => this.#send({ type: "metrics", ref: frame.ref, metrics }));
+        break;
+      case "serveMetrics":
+        this.#host.serveMetrics?.(frame.ref, frame.ticket);
+        break;
       case "serveTunnel":
         this.#host.serveTunnel?.(frame);
         break;
@@ -315,10 +321,19 @@ export class Session {
     if (connection.outgoing.length === 0) return;
     this.#host.defer(() => {
       while (this.#connection === connection && connection.outgoing.length > 0) {
-        const frames = connection.outgoing.splice(0, FRAMES_PER_MESSAGE_MAX);
+        const { frames, message } = takeMessage(connection.outgoing);
         connection.inFlightSeq = frames.findLast((frame) => "seq" in frame)?.seq ?? connection.inFlightSeq;
-        connection.socket.send(encodeFrames(frames));
+        connection.socket.send(message);
       }
     });
+  }
+}
+
+/** Takes fewer frames if they are large, as exits with a short log, usage and metrics all at their limits are. */
+function takeMessage(outgoing: AgentFrame[]): { frames: AgentFrame[]; message: string } {
+  for (let count = FRAMES_PER_MESSAGE_MAX; ; count = Math.ceil(count / 2)) {
+    const message = encodeFrames(outgoing.slice(0, count));
+    if (message.length <= SOCKET_MESSAGE_BYTES_MAX || count === 1)
+      return { frames: outgoing.splice(0, count), message };
   }
 }

@@ -2,7 +2,7 @@
 
 import fs from "node:fs";
 import path from "node:path";
-import { readAt, readRecord, sizeOf, writeRecord } from "../../src/node/files.ts";
+import { readAt, readRecord, sizeOf, writeAt, writeRecord } from "../../src/node/files.ts";
 import { runSystemTool } from "../../src/node/system-tool.ts";
 import { formatMemory } from "../../src/protocol/format.ts";
 import {
@@ -43,7 +43,17 @@ export function appendNotice(attemptDir: string, notice: string): void {
   appendOutput(attemptDir, `\n[labq: ${notice}]\n`);
 }
 
-export class AttemptLog {
+/** A file that only grows at its end, and can be shipped to R2 and served to a reader meanwhile. */
+export interface Log {
+  readonly file: string;
+  readonly size: number;
+  readonly isFinal: boolean;
+  readonly unfinished: Buffer;
+  catchUp(): Promise<void>;
+  read(offset: number, lengthMax: number): Promise<Buffer>;
+}
+
+export class AttemptLog implements Log {
   readonly file: string;
   /** What a live reader is shown after the stored log. */
   unfinished: Buffer = NOTHING;
@@ -131,7 +141,7 @@ export class AttemptLog {
       const bytes = await this.#masker.read(outputOffset, Math.min(READ_BYTES, outputBytes - outputOffset));
       isLast = bytes.length === 0 || outputOffset + bytes.length >= outputBytes;
       const { settled, unfinished, pendingBytes } = collapseRedraws(bytes, isEnd && isLast);
-      size = await this.#writeAt(size, settled);
+      size = await writeAt(this.file, size, settled);
       outputOffset += bytes.length - pendingBytes;
       this.#nextUnfinished = Buffer.from(unfinished);
     }
@@ -153,7 +163,7 @@ export class AttemptLog {
     const lineStart = cut + (await this.#masker.read(cut, 4 * KIB)).indexOf("\n") + 1;
     const kept = `its first ${formatMemory(this.#caps.headBytes / MIB)} and last ${formatMemory(this.#caps.tailBytes / MIB)}`;
     const note = `\n[labq: ${lineStart - outputOffset} bytes of output were dropped here; a log keeps ${kept}]\n`;
-    return { outputOffset: lineStart, size: await this.#writeAt(size, Buffer.from(note)), isFinal: false };
+    return { outputOffset: lineStart, size: await writeAt(this.file, size, Buffer.from(note)), isFinal: false };
   }
 
   async #showLatestLine(outputBytes: number): Promise<void> {
@@ -175,15 +185,6 @@ export class AttemptLog {
     // Without fallocate, or on a file system that has no holes, the space comes back when the attempt ends.
     const length = `${deadBytes - 2 * SECRET_BYTES_MAX}`;
     runSystemTool(["fallocate", "--punch-hole", "--length", length, this.#output]).catch(() => {});
-  }
-
-  /** Writes at an offset instead of appending, to overwrite whatever a crash left past the saved size. */
-  async #writeAt(offset: number, bytes: Buffer): Promise<number> {
-    if (bytes.length === 0) return offset;
-    await using handle = await fs.promises.open(this.file, fs.constants.O_WRONLY | fs.constants.O_CREAT, 0o600);
-    const { bytesWritten } = await handle.write(bytes, 0, bytes.length, offset);
-    if (bytesWritten < bytes.length) throw new Error("the disk is full");
-    return offset + bytes.length;
   }
 
   #serially(work: () => Promise<void>): Promise<void> {

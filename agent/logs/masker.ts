@@ -47,6 +47,12 @@ export class Masker {
     return masked;
   }
 
+  maskText(text: string): string {
+    if (this.#secrets().length === 0) return text;
+    const bytes = Buffer.from(text);
+    return this.#secrets().some((secret) => bytes.includes(secret)) ? this.mask(bytes).toString() : text;
+  }
+
   #longest(): number {
     return Math.max(0, ...this.#secrets().map(({ length }) => length));
   }

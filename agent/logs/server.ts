@@ -12,14 +12,14 @@ import {
   PAIRING_TIMEOUT_MS,
 } from "../../src/protocol/log-stream.ts";
 import { dialRelay } from "../connection/relay.ts";
-import type { AttemptLog } from "./attempt-log.ts";
+import type { Log } from "./attempt-log.ts";
 
 const POLL_MS = 100;
 /** Cloudflare bills each message, and a progress bar can redraw a hundred times a second. */
 const ANSWER_GAP_MS = 500;
 
 /** Dials the Relay and answers one reader until it leaves. With no log, hangs up so that the reader turns to storage. */
-export async function serveLog(client: Client, ticket: string, log: AttemptLog | undefined): Promise<void> {
+export async function serveLog(client: Client, ticket: string, log: Log | undefined): Promise<void> {
   const channel = await dialRelay(client, ticket);
   const pairing = setTimeout(() => channel.close(CLOSE.retry), PAIRING_TIMEOUT_MS);
   try {
@@ -45,12 +45,7 @@ interface Answered {
   atMs: number;
 }
 
-async function nextChunk(
-  log: AttemptLog,
-  { offset, wait }: LogRequest,
-  last: Answered,
-  channel: Channel,
-): Promise<LogChunk> {
+async function nextChunk(log: Log, { offset, wait }: LogRequest, last: Answered, channel: Channel): Promise<LogChunk> {
   for (; ; await sleep(POLL_MS)) {
     await log.catchUp();
     const { size, unfinished, isFinal } = log;

@@ -5,17 +5,24 @@ import { TICKET_PATHS } from "../../src/protocol/endpoints.ts";
 import type { AttemptRef } from "../../src/protocol/frames.ts";
 import { MIB } from "../../src/protocol/limits.ts";
 import { TicketHolder } from "../connection/ticket-holder.ts";
-import type { AttemptLog } from "./attempt-log.ts";
+import type { Log } from "./attempt-log.ts";
 
 const SEGMENT_BYTES_MAX = 4 * MIB;
 
-/** Uploads one log to R2. The caller retries a method that throws. */
+const PATHS = {
+  log: { whole: TICKET_PATHS.log, segment: TICKET_PATHS.logSegment },
+  series: { whole: TICKET_PATHS.series, segment: TICKET_PATHS.seriesSegment },
+};
+
+/** Uploads one log, or one series of metrics, to R2. The caller retries a method that throws. */
 export class LogShipper {
   readonly #ticketHolder: TicketHolder;
-  readonly #log: AttemptLog;
+  readonly #log: Log;
+  readonly #paths: (typeof PATHS)["log"];
   readonly #shippedFile: string;
 
-  constructor(client: Client, ref: AttemptRef, log: AttemptLog) {
+  constructor(client: Client, ref: AttemptRef, log: Log, kind: keyof typeof PATHS = "log") {
+    this.#paths = PATHS[kind];
     this.#ticketHolder = new TicketHolder(client, ref, "log");
     this.#log = log;
     this.#shippedFile = `${log.file}.shipped`;
@@ -25,7 +32,7 @@ export class LogShipper {
   async shipSegments(): Promise<void> {
     for (let offset = readRecord<number>(this.#shippedFile) ?? 0; offset < this.#log.size && !this.#log.isFinal; ) {
       const bytes = await this.#log.read(offset, SEGMENT_BYTES_MAX);
-      await this.#ticketHolder.send("PUT", `${TICKET_PATHS.logSegment}?offset=${offset}`, bytes);
+      await this.#ticketHolder.send("PUT", `${this.#paths.segment}?offset=${offset}`, bytes);
       offset += bytes.length;
       writeRecord(this.#shippedFile, offset);
     }
@@ -35,8 +42,8 @@ export class LogShipper {
     const hasSegments = fs.existsSync(this.#shippedFile);
     await this.#ticketHolder.send(
       "PUT",
-      `${TICKET_PATHS.log}?hasSegments=${hasSegments}`,
-      await fs.openAsBlob(this.#log.file),
+      `${this.#paths.whole}?hasSegments=${hasSegments}`,
+      (await fs.openAsBlob(this.#log.file)).slice(0, this.#log.size),
     );
   }
 }

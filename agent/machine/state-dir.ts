@@ -26,6 +26,7 @@ export class StateDir {
   readonly attempts: string;
   readonly work: string;
   readonly checkpoints: string;
+  readonly metrics: string;
   readonly code: string;
   readonly environments: string;
   readonly trees: string;
@@ -39,6 +40,7 @@ export class StateDir {
     this.attempts = path.join(this.path, "attempts");
     this.work = path.join(this.path, "work");
     this.checkpoints = path.join(this.path, "checkpoints");
+    this.metrics = path.join(this.path, "metrics");
     this.code = path.join(this.path, "code");
     this.environments = path.join(this.path, "environments");
     this.trees = path.join(this.path, "trees");
@@ -55,7 +57,7 @@ export class StateDir {
     lockFolder(this.path);
     for (const dir of [this.attempts, this.code]) fs.mkdirSync(dir, { recursive: true, mode: 0o700 });
     // A job that runs as another user passes through these, and cannot list them.
-    for (const dir of [this.work, this.checkpoints, this.environments]) {
+    for (const dir of [this.work, this.checkpoints, this.metrics, this.environments]) {
       fs.mkdirSync(dir, { recursive: true });
       fs.chmodSync(dir, 0o711);
     }

@@ -14,7 +14,7 @@ export interface Container {
   image: string;
   /** Unique to this attempt on this machine. */
   name: string;
-  /** Folders that have the same path inside. */
+  /** Folders and files that have the same path inside. */
   mounts: string[];
   readOnlyMounts?: string[];
   /** Where Apptainer keeps the container's /tmp. */

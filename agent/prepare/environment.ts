@@ -49,6 +49,7 @@ export interface Setting {
   worker: string;
   run: string;
   checkpointDir: string;
+  metricsFile: string;
   /** From `labq agent --env`. */
   machineEnv: Variables;
   secrets: Variables;
@@ -115,6 +116,7 @@ export function assignedVariables(order: Order, setting: Setting): Variables {
     LABQ_ATTEMPT: `${order.ref.attempt}`,
     LABQ_WORKER: setting.worker,
     LABQ_CHECKPOINT_DIR: setting.checkpointDir,
+    LABQ_METRICS: setting.metricsFile,
     LABQ_RUN: setting.run,
     ...(order.vramMiB !== null && { LABQ_VRAM_MIB: `${order.vramMiB}` }),
     ...(setting.port && { LABQ_PORT: `${setting.port}` }),

@@ -13,6 +13,7 @@ import type { Session } from "../connection/session.ts";
 import type { GpuMonitor } from "../gpus/monitor.ts";
 import type { TreeCache } from "../inputs/tree-cache.ts";
 import type { StateDir } from "../machine/state-dir.ts";
+import { makeMetricsFile, metricsFileOf } from "../metrics/source.ts";
 import { makeCgroup } from "../process/cgroup.ts";
 import { IDLE_COMMAND, isFollower } from "../process/follower.ts";
 import type { Launch } from "../process/job-script.ts";
@@ -106,6 +107,7 @@ export class Preparer {
       await unlessAborted(found, waiter.signal);
     }
     if (entry.cgroup) makeCgroup(entry.cgroup, entry.order.memoryMiB);
+    makeMetricsFile(metricsFileOf(this.#state, entry.order.ref), context.account);
     saveLaunchContext(attemptDir, context);
     return launchIn(context, argv, { files });
   }
@@ -127,7 +129,7 @@ export class Preparer {
     const container = {
       ...{ runtime, image, usesCdi, uid, gid },
       name: `labq-${run}`,
-      mounts: [workDir, checkpointDir],
+      mounts: [workDir, checkpointDir, metricsFileOf(this.#state, order.ref)],
       readOnlyMounts: [...(prepared.inputDirs ?? []), ...(unbundled?.script ? [unbundled.script.file] : [])],
       scratchDir: scratchDirOf(this.#state, order.ref),
       cards: this.#services.gpus.condition().cards.filter(({ id }) => order.gpus.includes(id)),
@@ -175,13 +177,14 @@ export class Preparer {
   }
 
   #settingOf(
-    { run, checkpointDir }: Entry,
+    { order, run, checkpointDir }: Entry,
     { secrets = {}, unbundled }: Partial<Prepared>,
     more: Partial<Setting>,
   ): Setting {
     const { gpus } = this.#services;
     return {
       ...{ worker: this.#worker, run, checkpointDir, secrets },
+      metricsFile: metricsFileOf(this.#state, order.ref),
       submitted: unbundled?.submitted,
       machineEnv: this.#options.env,
       machineCpus: this.#options.machineCpus,

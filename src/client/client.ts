@@ -110,6 +110,10 @@ export class Client {
     return this.#request("readLog", request);
   }
 
+  readMetrics(request: RequestOf<"readMetrics">): Promise<Uint8Array> {
+    return this.#request("readMetrics", request);
+  }
+
   /** Tries once, since callers already have a loop that reconnects a dropped socket. */
   connect<Name extends EndpointName>(name: Name, request: RequestOf<Name>, listener: SocketListener): Promise<void> {
     return this.connectAt(pathOf(name, request as Parts), listener);

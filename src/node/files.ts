@@ -60,6 +60,15 @@ export async function readAt(file: string, offset: number, lengthMax: number): P
   return buffer.subarray(0, bytesRead);
 }
 
+/** Writes at an offset instead of appending, to overwrite whatever a crash left there. Resolves with the end. */
+export async function writeAt(file: string, offset: number, bytes: Buffer): Promise<number> {
+  if (bytes.length === 0) return offset;
+  await using handle = await fs.promises.open(file, fs.constants.O_WRONLY | fs.constants.O_CREAT, 0o600);
+  const { bytesWritten } = await handle.write(bytes, 0, bytes.length, offset);
+  if (bytesWritten < bytes.length) throw new Error("the disk is full");
+  return offset + bytes.length;
+}
+
 export async function sha256Of(file: string | Buffer): Promise<string> {
   const hash = createHash("sha256");
   await pipeline(fs.createReadStream(file), hash);

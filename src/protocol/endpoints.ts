@@ -56,6 +56,8 @@ export const TICKET_PATHS = {
   code: "/v1/agent/code",
   log: "/v1/agent/log",
   logSegment: "/v1/agent/log/segment",
+  series: "/v1/agent/metrics",
+  seriesSegment: "/v1/agent/metrics/segment",
   inputFile: "/v1/agent/inputs/file",
   outputFile: "/v1/agent/outputs/file",
   outputUpload: "/v1/agent/outputs/upload",

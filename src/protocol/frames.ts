@@ -14,6 +14,7 @@ import {
   SOCKET_MESSAGE_FRAMES_MAX,
   USAGE_BYTES_MAX,
 } from "./limits.ts";
+import { metricsSummary } from "./metrics.ts";
 import { signalName, signalTarget } from "./signals.ts";
 import { describeFlaw, findFlaw, tryParse } from "./validate.ts";
 import { cardReading, condition, inventory, need } from "./worker.ts";
@@ -72,6 +73,9 @@ function longList<Item extends z.ZodType>(item: Item, lengthMax: number) {
 const storableCondition = withinBytes(condition, CONDITION_BYTES_MAX);
 const storableUsage = withinBytes(gpuUsage, USAGE_BYTES_MAX);
 
+/** Rank 0 adds it to the reports that it sends anyway, once the job has written any. */
+const metrics = metricsSummary.optional();
+
 const exit = z.object({
   exitCode: z.int().nullable(),
   /** Why it was stopped or could not start. Null if the command exited by itself. */
@@ -85,6 +89,7 @@ const exit = z.object({
     )
     .optional(),
   usage: storableUsage.optional(),
+  metrics,
   /** No outputs will follow. */
   neverRan: z.boolean().optional(),
   /** The failed start was the job's fault, so it does not count towards a quarantine. */
@@ -112,11 +117,13 @@ export const agentFrame = z.discriminatedUnion("type", [
   /** Sent every few seconds while an attempt is being prepared, and never stored. */
   frame("preparing", { ref: attemptRef, message: z.string().max(500) }),
   frame("looked", { requestId: randomId, lack: need.optional() }),
+  /** The answer to `askMetrics`. It is never stored. */
+  frame("metrics", { ref: attemptRef, metrics }),
   report("condition", { condition: storableCondition }),
   report("started", { ref: attemptRef }),
-  report("usage", { ref: attemptRef, usage: storableUsage }),
+  report("usage", { ref: attemptRef, usage: storableUsage, metrics }),
   report("exited", { ref: attemptRef, exit }),
-  report("logStored", { ref: attemptRef }),
+  report("logStored", { ref: attemptRef, metrics }),
   report("outputsStored", { ref: attemptRef, isPartial: z.boolean() }),
 ]);
 
@@ -175,6 +182,8 @@ export const schedulerFrame = z.discriminatedUnion("type", [
   /** Sent once, since a signal that is repeated does its harm twice. */
   frame("signal", { ref: attemptRef, signal: signalName, target: signalTarget }),
   frame("serveLog", { ref: attemptRef, ticket: z.string() }),
+  frame("askMetrics", { ref: attemptRef }),
+  frame("serveMetrics", { ref: attemptRef, ticket: z.string() }),
   /** To LABQ_PORT, unless `port` is given. */
   frame("serveTunnel", { ref: attemptRef, ticket: z.string(), port: z.int().optional() }),
   /** `kind` is any text, so that an agent can refuse one that it does not know. */

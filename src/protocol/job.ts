@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { jobId, reason, timestamp } from "./fields.ts";
 import { jobSpec } from "./job-spec.ts";
+import { metricValues } from "./metrics.ts";
 import { stepView } from "./step.ts";
 
 export const LIVE_STATES = ["starting", "running", "unreachable", "stopping"] as const;
@@ -74,6 +75,9 @@ export const jobView = z
       .describe("The spec's inputs, each with the version that it got"),
     ...attemptView.shape,
     submittedAt: timestamp,
+    metrics: metricValues.optional().describe("The last value of each name that it has written to LABQ_METRICS"),
+    metricsSkippedLines: z.int().optional().describe("The bad lines of the last attempt that wrote metrics"),
+    metricsWarnings: z.array(z.string()).optional().describe("The limits on metrics that this attempt passed"),
     steps: z.array(stepView).optional().describe("The first steps of its latest attempt"),
     history: z
       .array(z.object({ at: timestamp, ...reason.shape }))

@@ -13,6 +13,7 @@ import * as datasetHandlers from "./files/datasets.ts";
 import { readHistory } from "./files/history.ts";
 import { readLog, streamLog } from "./files/logs.ts";
 import { listInput, listOutputs, readOutput } from "./files/outputs.ts";
+import { readMetrics } from "./files/series.ts";
 import * as snapshotHandlers from "./files/snapshots.ts";
 import { callScheduler, isUpgrade, openSchedulerSocket, passThrough } from "./objects/calls.ts";
 import { relay } from "./objects/channels.ts";
@@ -36,6 +37,7 @@ export const handlers: { [Name in EndpointName]?: Handler<Name> } = {
   watchJob: (c, input) => openSchedulerSocket(c, "watchJob", input),
   readLog,
   streamLog,
+  readMetrics,
   ...snapshotHandlers,
   ...datasetHandlers,
   listOutputs,

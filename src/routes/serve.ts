@@ -10,7 +10,15 @@ import { hasLargeBody, offloadIf } from "./objects/offload.ts";
 export type Handler<Name extends EndpointName> = (c: AppContext, input: InputOf<Name>) => Promise<Response>;
 
 /** Even a small request to these can take more CPU time than the Worker has. */
-const COSTLY: EndpointName[] = ["submitJobs", "listOutputs", "listInput", "readHistory", "getUsage", "finishPush"];
+const COSTLY: EndpointName[] = [
+  "submitJobs",
+  "listOutputs",
+  "listInput",
+  "readHistory",
+  "readMetrics",
+  "getUsage",
+  "finishPush",
+];
 
 /** Mounts an endpoint behind its size limit and its schemas. */
 export function serve<Name extends EndpointName>(app: Hono<AppEnv>, name: Name, handle: Handler<Name>): void {

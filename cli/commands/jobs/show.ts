@@ -9,6 +9,7 @@ import {
 } from "../../../src/protocol/format.ts";
 import { type AttemptView, isLive, type JobView } from "../../../src/protocol/job.ts";
 import { MIB_PER_GB } from "../../../src/protocol/limits.ts";
+import { formatMetric } from "../../../src/protocol/metrics.ts";
 import type { WorkerView } from "../../../src/protocol/worker.ts";
 import { resolveJob } from "../../jobs/references.ts";
 import { connect } from "../../login.ts";
@@ -33,6 +34,7 @@ export function addShowCommands(program: Command): void {
             ...factsOf(job),
             ...attempts.map(attemptRow),
             ...stepsOf(job),
+            ...metricsOf(job),
             ...usageOf(job, workers),
             ...historyOf(job),
           ].filter(([, value]) => value !== undefined && value !== null && value !== ""),
@@ -132,6 +134,17 @@ function stepsOf({ steps = [], state }: JobView): Cell[][] {
     const age = isRunning || finishedAt ? `, ${describeAge(startedAt, finishedAt)}` : "";
     return [`Step ${number}`, `${name}: ${plural(tasks, "task")} on ${plural(ranks.length, "node")}${age}: ${outcome}`];
   });
+}
+
+function metricsOf({ metrics = {}, metricsSkippedLines, metricsWarnings = [] }: JobView): Cell[][] {
+  const skipped = metricsSkippedLines ? [`${plural(metricsSkippedLines, "bad line")} of metrics skipped`] : [];
+  return [
+    ...Object.entries(metrics).map(([name, value], index) => [
+      index === 0 ? "Metrics" : "",
+      `${name}=${formatMetric(value)}`,
+    ]),
+    ...[...skipped, ...metricsWarnings].map((message) => ["Warning", message]),
+  ];
 }
 
 function historyOf({ history = [] }: JobView): Cell[][] {

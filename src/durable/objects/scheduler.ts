@@ -4,11 +4,13 @@ import { limitInError } from "../../protocol/cloudflare-limits.ts";
 import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
 import type { Outcome, Problem } from "../../protocol/errors.ts";
 import { BadMessage, CLOSE, decodeAgentFrames } from "../../protocol/frames.ts";
+import { isLive, type JobView } from "../../protocol/job.ts";
 import { Engine } from "../engine/engine.ts";
 import type { Admission } from "../host.ts";
 import { type InputFor, type OperationName, type OutputOf, operations } from "../operations/index.ts";
 import { type Encoded, encodeAnswer } from "./answers.ts";
 import { FolderSearch } from "./folder-search.ts";
+import { FreshMetrics } from "./fresh-metrics.ts";
 import { type Attachment, attachmentOf, hostOf } from "./object-host.ts";
 import { ReadingCollector } from "./readings.ts";
 import { acceptSocket, answerPings, closeSocket, isOpen, sendTo } from "./sockets.ts";
@@ -31,6 +33,7 @@ interface Bindings {
 export class Scheduler extends DurableObject<Bindings> {
   readonly #readings = new ReadingCollector();
   readonly #folders = new FolderSearch();
+  readonly #metrics = new FreshMetrics();
   #engine!: Engine;
   /** The limit of Cloudflare's that an agent's message last met. A close frame has no Retry-After, but a refused dial has. */
   #limit: { problem: Problem; untilMs: number } | undefined;
@@ -48,14 +51,17 @@ export class Scheduler extends DurableObject<Bindings> {
     caller: Caller,
     input: InputFor<Name>,
     form?: "encoded",
-  ): Outcome<OutputOf<Name>> | Encoded | Promise<Outcome<never> | Encoded> {
+  ): Outcome<OutputOf<Name>> | Encoded | Promise<Outcome<OutputOf<Name>> | Encoded> {
     if (!Object.hasOwn(operations, name)) {
       const message = "the scheduler is still being upgraded; try again in a few minutes";
       return { error: { code: "unavailable", message } };
     }
     if (name === "checkJob") return this.#checkJob(caller, input as InputOf<"checkJob">);
     const outcome = this.#engine.call(name, caller, input);
-    return form ? encodeAnswer(outcome) : outcome;
+    const answer = () => (form ? encodeAnswer(outcome) : outcome);
+    const running = "error" in outcome ? [] : jobsShownBy(name, outcome.value).filter(({ state }) => isLive(state));
+    if (running.length === 0) return answer();
+    return this.#engine.step((cluster) => this.#metrics.refresh(cluster, running, name === "listJobs")).then(answer);
   }
 
   async #checkJob(caller: Caller, input: InputOf<"checkJob">): Promise<Outcome<never> | Encoded> {
@@ -97,6 +103,7 @@ export class Scheduler extends DurableObject<Bindings> {
       const frames = decodeAgentFrames(message);
       for (const frame of frames) {
         if (frame.type === "readings") this.#readings.receive(connection.workerId, frame);
+        else if (frame.type === "metrics") this.#metrics.receive(connection.workerId, frame);
         else if (frame.type === "looked") this.#folders.receive(connection.workerId, frame);
       }
       this.#engine.receive(connection, frames);
@@ -129,4 +136,9 @@ export class Scheduler extends DurableObject<Bindings> {
   override async alarm(): Promise<void> {
     await this.#engine.alarm();
   }
+}
+
+function jobsShownBy(name: OperationName, output: unknown): JobView[] {
+  if (name === "getJob") return [output as OutputOf<"getJob">];
+  return name === "listJobs" ? (output as OutputOf<"listJobs">).jobs : [];
 }

@@ -4,6 +4,7 @@ import { treesOf } from "../../protocol/data/inputs.ts";
 import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import type { FileState } from "../../protocol/job.ts";
+import { lastExpiredAttempt } from "../../scheduling/limits/retention.ts";
 import { type Job, refOf } from "../../scheduling/model/job.ts";
 import type { Actor } from "../access/actor.ts";
 import { requireAttempt, requireOwnJob, requireRank } from "../access/lookups.ts";
@@ -77,7 +78,7 @@ export function createTicket(
   const { job, attempt, rank } = requireRank(cluster, actor, ref);
   if (use === "tree") return { path: treePathOf(job, tree) };
   // Expiry has passed this job, and would never delete a file uploaded now.
-  if (use !== "code" && viewAttempt(cluster, job, attempt)[`${use}State`] === "expired")
+  if (use !== "code" && attempt.number <= lastExpiredAttempt(job, use, cluster.stores.expired.value[use]))
     throw new ApiError("not_found", `job ${job.id} ended too long ago for its files to be kept`);
   return { path: use === "code" ? codePathOf(job) : rankPathOf(use === "log" ? "logs" : "outputs", ref, rank) };
 }

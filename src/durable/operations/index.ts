@@ -18,6 +18,7 @@ import * as people from "./people.ts";
 import * as queues from "./queues.ts";
 import * as relayed from "./relayed.ts";
 import * as secrets from "./secrets.ts";
+import * as series from "./series.ts";
 import * as settings from "./settings.ts";
 import * as signals from "./signals.ts";
 import * as bundles from "./slurm/bundles.ts";
@@ -39,6 +40,7 @@ export const operations = {
   ...jobControl,
   ...signals,
   ...relayed,
+  ...series,
   ...entering,
   ...bundles,
   ...ledger,

@@ -4,6 +4,7 @@ import { formatList, isoTime } from "../../protocol/format.ts";
 import { type AttemptView, hasEnded, type JobView } from "../../protocol/job.ts";
 import { gpusOf } from "../../protocol/job-spec.ts";
 import { PAGE_ITEMS_MAX } from "../../protocol/limits.ts";
+import { viewMetrics } from "../../protocol/metrics.ts";
 import { Explainer } from "../../scheduling/explain/explain.ts";
 import { exitCodeOf } from "../../scheduling/lifecycle/transitions.ts";
 import { type Group, groupKeyOf } from "../../scheduling/model/backlog.ts";
@@ -57,6 +58,7 @@ export class JobViewer {
       outputsState: isOver ? latest.outputsState : "pending",
       submittedAt: isoTime(job.submittedAtMs),
       finishedAt: timeOrNull(job.finishedAtMs),
+      ...viewMetrics(job.metrics),
       steps: job.steps && [...job.steps],
       history: job.history?.map(({ atMs, ...item }) => ({ at: isoTime(atMs), ...item })),
     };

@@ -1,6 +1,8 @@
 // Applies what a connected worker reports about itself and its attempts.
 
 import type { Exit, FrameOf, Report } from "../../protocol/frames.ts";
+import type { MetricsSummary } from "../../protocol/metrics.ts";
+import { withMetrics } from "../../scheduling/lifecycle/metrics.ts";
 import {
   ANY_PROGRAM,
   findQuarantine,
@@ -37,13 +39,17 @@ export function onReport(
       break;
     }
     case "usage":
-      jobWriter.save(step, job, applyUsage(job, rank, report.usage, step.nowMs));
+      jobWriter.save(
+        step,
+        job,
+        withMetrics(job, applyUsage(job, rank, report.usage, step.nowMs), rank, report.metrics),
+      );
       break;
     case "exited":
       onExit(cluster, worker, job, rank, report.exit);
       break;
     case "logStored":
-      keepStored(cluster, job, rank, "log", "stored");
+      keepStored(cluster, job, rank, "log", "stored", report.metrics);
       break;
     case "outputsStored":
       keepStored(cluster, job, rank, "outputs", report.isPartial ? "partial" : "complete");
@@ -86,9 +92,10 @@ function onExit(
   exit: Exit,
 ): void {
   const { jobWriter, workerWriter, step } = cluster;
-  if (jobWriter.save(step, job, applyExit(job, rank, exit, step.nowMs)) === job) {
-    // The exit came after the attempt was given up, but its log is still worth keeping.
-    if (exit.log !== undefined) keepStored(cluster, job, rank, "log", { inline: exit.log });
+  const exited = withMetrics(job, applyExit(job, rank, exit, step.nowMs), rank, exit.metrics);
+  if (jobWriter.save(step, job, exited) === job) {
+    // The exit came after the attempt was given up, but its log and metrics are still worth keeping.
+    if (exit.log !== undefined) keepStored(cluster, job, rank, "log", { inline: exit.log }, exit.metrics);
     return;
   }
   tallyExit(cluster, worker, job, exit);
@@ -102,12 +109,14 @@ function keepStored<File extends "log" | "outputs">(
   { ref, workerId }: Rank,
   file: File,
   place: Placement[File],
+  metrics?: MetricsSummary,
 ): void {
   const before = stores.attempts.find(job, ref.attempt) ?? null;
   if (!isAttemptOf(ref, before)) return;
   const attempt = applyStored(before, workerId, file, place);
   if (attempt === before) return;
-  if (before === job.attempt) jobWriter.save(step, job, { ...job, attempt });
+  if (before === job.attempt)
+    jobWriter.save(step, job, withMetrics(job, { ...job, attempt }, { ref, workerId }, metrics));
   else stores.attempts.put(job.id, attempt);
 }
 

@@ -27,6 +27,14 @@ export const fileEndpoints = {
     takesTicket: true,
     statuses: [101],
   },
+  readMetrics: {
+    route: "GET /v1/jobs/{id}/metrics",
+    summary: "A job's series of metrics as JSON Lines, after those of the job that it resumes and its earlier attempts",
+    roles: SUBMITTERS,
+    params: ofJob,
+    query: closedObject({ attempt: whichLog.attempt.describe("Only this attempt's") }),
+    textType: "application/x-ndjson",
+  },
   getSnapshot: {
     route: "GET /v1/snapshots/{sha256}",
     summary: "Whether the caller has uploaded this snapshot",

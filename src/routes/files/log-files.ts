@@ -1,6 +1,6 @@
 // A log in R2: segments while it grows, then one whole object.
 
-import { LOG_PAGE_BYTES_MAX } from "../../protocol/limits.ts";
+import { LOG_PAGE_BYTES_MAX, LOG_UPLOAD_BYTES_MAX } from "../../protocol/limits.ts";
 import type { AppContext } from "../context.ts";
 import { offloaderOf } from "../objects/offload.ts";
 import { deletePage, guarded, keyOf } from "./bucket.ts";
@@ -13,6 +13,12 @@ const SEGMENTS_DELETED_HERE_MAX = 100;
 interface Piece {
   body: ReadableStream;
   length: number;
+  isWhole: boolean;
+}
+
+/** An attempt's series of metrics is stored as a log is, inside that log's folder, and so expires with it. */
+export function seriesBeside(c: AppContext, logPath: string): LogFile {
+  return new LogFile(c, `${logPath}/metrics`);
 }
 
 export class LogFile {
@@ -54,9 +60,26 @@ export class LogFile {
     return readable;
   }
 
-  async #openPage(offset: number): Promise<Piece[]> {
+  async isWhole(): Promise<boolean> {
+    return (await guarded(this.#bucket.head(this.#wholeKey))) !== null;
+  }
+
+  /** All that is stored from an offset on. This copies the bytes, so it is for the Offloader. */
+  async *readFrom(from: number): AsyncGenerator<Uint8Array> {
+    for (let offset = from; ; ) {
+      const pieces = await guarded(this.#openPage(offset, LOG_UPLOAD_BYTES_MAX));
+      if (pieces.length === 0) return;
+      for (const { body, length } of pieces) {
+        yield* body;
+        offset += length;
+      }
+      if (pieces[0]?.isWhole) return;
+    }
+  }
+
+  async #openPage(offset: number, bytesMax = LOG_PAGE_BYTES_MAX): Promise<Piece[]> {
     const whole = await this.#bucket.head(this.#wholeKey);
-    if (whole) return [await this.#open(whole, offset, LOG_PAGE_BYTES_MAX)].filter((piece) => piece !== null);
+    if (whole) return [await this.#open(whole, offset, bytesMax)].filter((piece) => piece !== null);
 
     const listing = { prefix: this.#segmentPrefix, startAfter: this.#segmentKey(offset), limit: SEGMENTS_PER_PAGE_MAX };
     const pieces: Piece[] = [];
@@ -64,8 +87,8 @@ export class LogFile {
     for (const segment of (await this.#bucket.list(listing)).objects) {
       const start = Number(segment.key.slice(this.#segmentPrefix.length)) - segment.size;
       // Segments may overlap after a retried upload, but a page never jumps a gap.
-      if (start > offset + size || size >= LOG_PAGE_BYTES_MAX) break;
-      const piece = await this.#open(segment, offset + size - start, LOG_PAGE_BYTES_MAX - size);
+      if (start > offset + size || size >= bytesMax) break;
+      const piece = await this.#open(segment, offset + size - start, bytesMax - size);
       if (!piece) continue;
       pieces.push(piece);
       size += piece.length;
@@ -76,7 +99,7 @@ export class LogFile {
   async #open({ key, size }: R2Object, offset: number, lengthMax: number): Promise<Piece | null> {
     const length = Math.min(lengthMax, size - offset);
     const object = length > 0 ? await this.#bucket.get(key, { range: { offset, length } }) : null;
-    return object && { body: object.body, length };
+    return object && { body: object.body, length, isWhole: key === this.#wholeKey };
   }
 
   /** A segment is named by its end offset, so the first key after any offset names the segment with that byte. */

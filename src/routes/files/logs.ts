@@ -39,7 +39,7 @@ async function locate(c: AppContext, input: InputOf<"streamLog">): Promise<{ pla
 }
 
 /** Null if the agent does not answer. */
-async function readFromAgent(c: AppContext, channel: string, offset: number): Promise<Uint8Array | null> {
+export async function readFromAgent(c: AppContext, channel: string, offset: number): Promise<Uint8Array | null> {
   const { webSocket } = await openRelaySocket(c, { channel, side: "client" });
   const { promise, resolve } = Promise.withResolvers<Uint8Array | null>();
   const timer = setTimeout(() => resolve(null), AGENT_PATIENCE_MS);

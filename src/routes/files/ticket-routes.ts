@@ -10,26 +10,17 @@ import { redeemTicket } from "../access/authenticate.ts";
 import type { AppContext, AppEnv } from "../context.ts";
 import { openRelaySocket, requireUpgrade } from "../objects/calls.ts";
 import { lengthOf, serveObject } from "./bucket.ts";
-import { LogFile } from "./log-files.ts";
+import { LogFile, seriesBeside } from "./log-files.ts";
 import { outputUploadRoutes } from "./output-uploads.ts";
 import { treeRoutes } from "./trees.ts";
 
 const inputFileQuery = z.object({ rank: wholeNumber, index: wholeNumber, offset: wholeNumber });
 
 export const ticketRoutes = new Hono<AppEnv>()
-  .put(TICKET_PATHS.logSegment, async (c) => {
-    const file = await logFileOf(c);
-    const { offset } = validate(z.object({ offset: wholeNumber }), c.req.query());
-    await file.putSegment(offset + lengthOf(c, LOG_UPLOAD_BYTES_MAX - offset), c.req.raw.body);
-    return c.json({});
-  })
-  .put(TICKET_PATHS.log, async (c) => {
-    const file = await logFileOf(c);
-    lengthOf(c, LOG_UPLOAD_BYTES_MAX);
-    await file.putWhole(c.req.raw.body);
-    if (c.req.query("hasSegments") === "true") c.executionCtx.waitUntil(file.deleteSegments());
-    return c.json({});
-  })
+  .put(TICKET_PATHS.logSegment, async (c) => putSegment(c, new LogFile(c, await redeemTicket(c, "log"))))
+  .put(TICKET_PATHS.log, async (c) => putWhole(c, new LogFile(c, await redeemTicket(c, "log"))))
+  .put(TICKET_PATHS.seriesSegment, async (c) => putSegment(c, seriesBeside(c, await redeemTicket(c, "log"))))
+  .put(TICKET_PATHS.series, async (c) => putWhole(c, seriesBeside(c, await redeemTicket(c, "log"))))
   .get(TICKET_PATHS.code, async (c) => serveObject(c, await redeemTicket(c, "code")))
   .get(TICKET_PATHS.inputFile, async (c) => {
     const folder = await redeemTicket(c, "input");
@@ -44,7 +35,15 @@ export const ticketRoutes = new Hono<AppEnv>()
     return openRelaySocket(c, { channel, side: "agent" });
   });
 
-async function logFileOf(c: AppContext): Promise<LogFile> {
-  const path = await redeemTicket(c, "log");
-  return new LogFile(c, path);
+async function putSegment(c: AppContext, file: LogFile): Promise<Response> {
+  const { offset } = validate(z.object({ offset: wholeNumber }), c.req.query());
+  await file.putSegment(offset + lengthOf(c, LOG_UPLOAD_BYTES_MAX - offset), c.req.raw.body);
+  return c.json({});
+}
+
+async function putWhole(c: AppContext, file: LogFile): Promise<Response> {
+  lengthOf(c, LOG_UPLOAD_BYTES_MAX);
+  await file.putWhole(c.req.raw.body);
+  if (c.req.query("hasSegments") === "true") c.executionCtx.waitUntil(file.deleteSegments());
+  return c.json({});
 }

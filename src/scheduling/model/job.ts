@@ -6,6 +6,7 @@ import { isoTime } from "../../protocol/format.ts";
 import type { AttemptRef } from "../../protocol/frames.ts";
 import { type GpuUsage, HISTORY_ITEMS_MAX, hasEnded, isLive, type JobState } from "../../protocol/job.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
+import type { MetricsSummary } from "../../protocol/metrics.ts";
 import type { StepView } from "../../protocol/step.ts";
 import { awaitedHoldersOf, type RankCheckpoints, type Sources } from "./checkpoints.ts";
 import { type Shape, shapeOf } from "./shape.ts";
@@ -79,6 +80,8 @@ export interface Job {
   readonly history?: readonly (Reason & { atMs: number })[];
   /** Of the latest attempt, oldest first, and capped. */
   readonly steps?: readonly StepView[];
+  /** As last reported. The values are those of all its attempts. */
+  readonly metrics?: MetricsSummary;
   /** Why it ended badly, or is about to. */
   readonly reason: Reason | null;
   readonly submittedAtMs: number;
@@ -128,6 +131,8 @@ export interface Placement extends Assignment, RankCheckpoints {
   /** Absent when there are none to wait for. */
   readonly outputs?: "worker" | "complete" | "partial";
   readonly usage?: GpuUsage;
+  /** It has a series of metrics, on its worker or in R2. */
+  readonly hasMetrics?: true;
 }
 
 export function nameOf(job: Job): string | undefined {

@@ -1,6 +1,7 @@
 import { Fragment } from "preact";
 import { formatCommand, formatCommit, formatDuration } from "../../../src/protocol/format.ts";
 import { hasEnded, type JobView } from "../../../src/protocol/job.ts";
+import { formatMetric } from "../../../src/protocol/metrics.ts";
 import { formatTime, resourcesOf, titleOf } from "../../format.ts";
 import { ActionButton, useAction } from "../../parts/actions.tsx";
 import { Loaded, Panel, Problem } from "../../parts/layout.tsx";
@@ -109,7 +110,7 @@ function Heading({ job: { id, spec, state }, isControlled }: { job: JobView; isC
   );
 }
 
-function Details({ job: { spec, owner, inputs, submittedAt, exitCode } }: { job: JobView }) {
+function Details({ job: { spec, owner, inputs, submittedAt, exitCode, metrics = {} } }: { job: JobView }) {
   const { queue, jobSet } = spec;
   const pairs = (record = {}) =>
     Object.entries(record)
@@ -129,6 +130,7 @@ function Details({ job: { spec, owner, inputs, submittedAt, exitCode } }: { job:
     Commit: spec.git && formatCommit(spec.git),
     Inputs: pairs(inputs),
     Labels: pairs(spec.labels),
+    Metrics: pairs(Object.fromEntries(Object.entries(metrics).map(([name, value]) => [name, formatMetric(value)]))),
     Variables: pairs(spec.env),
     Submitted: formatTime(submittedAt),
     "Exit code": exitCode?.toString(),
