@@ -46,7 +46,10 @@ export async function waitForJob(
   isAwaited: (job: JobView) => boolean,
   onOutage?: OnOutage,
 ): Promise<JobView> {
-  const views = messagesOf<JobView>((listener) => client.connect("watchJob", { params: { id } }, listener), onOutage);
+  const views = messagesOf<JobView>(
+    (listener) => client.connect("watchJob", { params: { id }, query: {} }, listener),
+    onOutage,
+  );
   for await (const job of views) if (isAwaited(job)) return job;
   throw new Error("the job's watch ended unexpectedly");
 }

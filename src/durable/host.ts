@@ -57,6 +57,9 @@ export const tags = {
   token: (id: string) => `token:${id}`,
   job: (id: number) => `job:${id}`,
   jobSet: (id: number) => `set:${id}`,
+  /** The watchers that also asked when files are stored: all of them, and those of one job or set. */
+  files: "files",
+  filesOf: (tag: string) => `files:${tag}`,
 };
 
 /** One socket of one agent. */

@@ -43,8 +43,8 @@ export function listEvents(
   let seq = input.query.after;
   if (!input.isSocket) return eventPageOf(cluster, set, seq);
 
-  const admission = admitWatcher(cluster, actor, tags.jobSet(set.id));
-  const greetings: string[] = [];
+  const admission = admitWatcher(cluster, actor, tags.jobSet(set.id), input.query.files);
+  const greetings = [...admission.greetings];
   let characters = 0;
   do {
     const page = eventPageOf(cluster, set, seq);

@@ -32,13 +32,12 @@ export function getJob(
 export function watchJob(
   cluster: Parts<"host" | "stores" | "scheduling" | "step">,
   actor: Actor,
-  { params }: InputOf<"watchJob">,
+  { params, query }: InputOf<"watchJob">,
 ): Admission {
   const view = watchersViewer(cluster).view(requireJob(cluster, params.id));
-  return {
-    ...admitWatcher(cluster, actor, tags.job(params.id)),
-    greetings: [JSON.stringify(view)],
-  };
+  // An older Worker passes no query.
+  const admission = admitWatcher(cluster, actor, tags.job(params.id), query?.files);
+  return { ...admission, greetings: [...admission.greetings, JSON.stringify(view)] };
 }
 
 export function listAttempts(

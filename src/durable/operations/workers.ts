@@ -10,6 +10,7 @@ import { tags } from "../host.ts";
 import { reviewAwaitedOutputs } from "../jobs/dependencies.ts";
 import type { Parts } from "../state/cluster.ts";
 import { timeOrNull } from "../views/jobs.ts";
+import { reconnectFileWatchers } from "../views/watchers.ts";
 import { changeRanksOn, disconnect } from "../workers/connections.ts";
 
 type OfWorker = InputOf<"drainWorker">;
@@ -57,6 +58,7 @@ export function loseWorker(
   disconnect(cluster, worker, CLOSE.retry, "declared lost");
   changeRanksOn(cluster, worker, (job, rank) => applyLoss(job, rank, message, cluster.step.nowMs));
   reviewAwaitedOutputs(cluster);
+  reconnectFileWatchers(cluster);
   return change(cluster, worker, { lostAtMs: cluster.step.nowMs });
 }
 
@@ -73,6 +75,7 @@ export function removeWorker(
     throw new ApiError("conflict", `${name} still has ${plural(jobs, "job")}; drain it and wait, or declare it lost`);
   workerWriter.remove(worker);
   reviewAwaitedOutputs(cluster);
+  reconnectFileWatchers(cluster);
   step.outbox.close(tags.worker(id), CLOSE.revoked, "this worker has been removed from the cluster");
   return {};
 }

@@ -7,6 +7,8 @@ export class Step {
   readonly outbox = new Outbox();
   /** The jobs whose watchers must be told, by id. */
   readonly changedJobs = new Map<number, Job>();
+  /** The jobs of which a log or outputs have been stored, by id. */
+  readonly storedJobs = new Map<number, Pick<Job, "id" | "jobSetId">>();
 
   constructor(nowMs: number) {
     this.nowMs = nowMs;

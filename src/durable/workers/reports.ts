@@ -115,6 +115,7 @@ function keepStored<File extends "log" | "outputs">(
   if (!isAttemptOf(ref, before)) return;
   const attempt = applyStored(before, workerId, file, place);
   if (attempt === before) return;
+  step.storedJobs.set(job.id, job);
   if (before === job.attempt)
     jobWriter.save(step, job, withMetrics(job, { ...job, attempt }, { ref, workerId }, metrics));
   else stores.attempts.put(job.id, attempt);

@@ -60,6 +60,9 @@ export const jobEndpoints = {
     summary: "A socket that sends the job, and again whenever its state or attempt changes",
     roles: READERS,
     params: ofJob,
+    query: closedObject({
+      files: z.stringbool().optional().describe("Also send the job when a log or outputs have been stored"),
+    }),
     statuses: [101],
   },
   listAttempts: {

@@ -59,7 +59,10 @@ export const queueEndpoints = {
     summary: "One page of a job set's events, oldest first. As a socket, it sends such pages as they happen",
     roles: READERS,
     params: ofJobSet,
-    query: closedObject({ after: wholeNumber.default(0) }),
+    query: closedObject({
+      after: wholeNumber.default(0),
+      files: z.stringbool().optional().describe("On a socket, also name the ended jobs whose files have been stored"),
+    }),
     answer: eventPage,
     statuses: [200, 101],
   },
