@@ -4,6 +4,7 @@
 import type * as z from "zod";
 import { browserEndpoints } from "./endpoints/browsers.ts";
 import { bundleEndpoints } from "./endpoints/bundles.ts";
+import { callEndpoints } from "./endpoints/calls.ts";
 import { checkEndpoints } from "./endpoints/checks.ts";
 import { clusterEndpoints } from "./endpoints/clusters.ts";
 import type { Endpoint } from "./endpoints/common.ts";
@@ -26,6 +27,7 @@ export const endpoints = {
   ...checkEndpoints,
   ...fileEndpoints,
   ...datasetEndpoints,
+  ...callEndpoints,
   ...queueEndpoints,
   ...workerEndpoints,
   ...peopleEndpoints,

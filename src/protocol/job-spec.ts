@@ -60,7 +60,7 @@ export function gpusOf(spec: { gpus?: number; vramGb?: number }): number {
 
 /** At most: some may be the same, or met already. */
 export function countDependencies(spec: JobSpec): number {
-  const awaited = Object.values(spec.inputs ?? {}).filter((source) => !source.startsWith("data:"));
+  const awaited = Object.values(spec.inputs ?? {}).filter((source) => /^(job|set):/.test(source));
   const lists = DEPENDENCY_LISTS.flatMap(({ ids, sets }) => [spec[ids], spec[sets]]);
   return lists.reduce((sum, list) => sum + (list?.length ?? 0), awaited.length + (spec.singleton ? 1 : 0));
 }

@@ -9,6 +9,7 @@ import { signGrant, TICKET_SECONDS } from "./access/signing.ts";
 import { createToken, removeUser, revokeToken } from "./access/tokens.ts";
 import { submitInParts } from "./batch.ts";
 import * as clusterHandlers from "./clusters.ts";
+import * as callHandlers from "./files/calls.ts";
 import * as datasetHandlers from "./files/datasets.ts";
 import { readHistory } from "./files/history.ts";
 import { readLog, streamLog } from "./files/logs.ts";
@@ -40,6 +41,7 @@ export const handlers: { [Name in EndpointName]?: Handler<Name> } = {
   readMetrics,
   ...snapshotHandlers,
   ...datasetHandlers,
+  ...callHandlers,
   listOutputs,
   readOutput,
   listInput,

@@ -18,6 +18,8 @@ const COSTLY: EndpointName[] = [
   "readMetrics",
   "getUsage",
   "finishPush",
+  "keepPayload",
+  "gatherOutputs",
 ];
 
 /** Mounts an endpoint behind its size limit and its schemas. */

@@ -2,10 +2,11 @@
 
 import {
   type FixedInput,
-  type InputKind,
   type InputSource,
+  PAYLOADS,
   parseSource,
   plainPathOf,
+  type SourceKind,
 } from "../../protocol/data/inputs.ts";
 import { ApiError, inField } from "../../protocol/errors.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
@@ -22,13 +23,19 @@ interface Submit {
   spec: JobSpec;
 }
 
-type Fixer<Kind extends InputKind> = (submit: Submit, source: InputSource<Kind>, path: string) => FixedInput<Kind>;
+type Fixer<Kind extends SourceKind> = (submit: Submit, source: InputSource<Kind>, path: string) => FixedInput;
 
 /** Each refuses a source that does not exist, or that the requester may not read. */
-const FIXERS: { [Kind in InputKind]: Fixer<Kind> } = {
+const FIXERS: { [Kind in SourceKind]: Fixer<Kind> } = {
   data({ cluster, requester }, source, path) {
     const { name, version, owner, tree, isShared } = requireReadable(cluster, requester, source);
     return { kind: "data", path, source: `data:${name}@${version}`, name, tree: { owner, sha256: tree }, isShared };
+  },
+  tree({ cluster, requester }, { root }, path) {
+    const tree = { owner: requester.name, sha256: root };
+    if (!cluster.stores.trees.isKept(tree))
+      throw new ApiError("not_found", `${tree.owner} keeps no tree ${root}; a payload goes once its jobs have ended`);
+    return { kind: "data", path, source: `tree:${root}`, name: PAYLOADS, tree, isShared: false };
   },
   job({ cluster, requester }, { jobId }, path) {
     const job = cluster.scheduling.findJob(jobId);
@@ -57,7 +64,7 @@ export function fixInputs(cluster: Submit["cluster"], requester: Requester, spec
   );
 }
 
-function fix<Kind extends InputKind>(submit: Submit, source: InputSource<Kind>, path: string): FixedInput<Kind> {
+function fix<Kind extends SourceKind>(submit: Submit, source: InputSource<Kind>, path: string): FixedInput {
   return FIXERS[source.kind](submit, source, path);
 }
 

@@ -5,6 +5,7 @@ import type { Cluster } from "../state/cluster.ts";
 import * as agents from "./agents.ts";
 import * as browsers from "./browsers.ts";
 import * as checks from "./checks.ts";
+import * as calls from "./data/calls.ts";
 import * as checkpoints from "./data/checkpoints.ts";
 import * as datasets from "./data/datasets.ts";
 import * as inputs from "./data/inputs.ts";
@@ -49,6 +50,7 @@ export const operations = {
   ...files,
   ...checkpoints,
   ...datasets,
+  ...calls,
   ...inputs,
   ...people,
   ...secrets,

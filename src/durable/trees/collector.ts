@@ -29,6 +29,8 @@ export class Collector {
     if (owner !== undefined) {
       const store = trees.objectsOf(owner);
       const pushes = store.pushes.filter(({ lapsesAtMs }) => lapsesAtMs > step.nowMs);
+      for (const { tree, lapsesAtMs } of store.pushes)
+        if (tree && lapsesAtMs <= step.nowMs) trees.countHolder({ owner, sha256: tree }, -1);
       trees.save({ ...store, pushes, isDeleting: false });
       trees.rescheduleCollection(owner, step.nowMs + COLLECTION_RETRY_MS);
       this.#collection = this.#collect(owner, pushes.length === 0 ? store.bytes : undefined);

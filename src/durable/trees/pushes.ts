@@ -23,7 +23,12 @@ export function limitBytesOf({ stores }: Parts<"stores">, owner: string): number
   return limitGb === null ? null : Math.floor(limitGb * MIB_PER_GB * MIB);
 }
 
-export function openPush(cluster: Parts<"host" | "stores" | "step">, { owner, key }: PushName, bytes: number): void {
+export function openPush(
+  cluster: Parts<"host" | "stores" | "step">,
+  { owner, key }: PushName,
+  bytes: number,
+  lifeMs = PUSH_LIFE_MS,
+): void {
   const { host, stores, step } = cluster;
   const store = stores.trees.objectsOf(owner);
   requireRoom(cluster, store, bytes);
@@ -33,8 +38,8 @@ export function openPush(cluster: Parts<"host" | "stores" | "step">, { owner, ke
     const remedy = `finish or remove some, such as ${others[0]?.key}`;
     throw new ApiError("too_large", `${owner} has ${OPEN_PUSHES_MAX} unfinished pushes; ${remedy}`);
   }
-  const lapsesAtMs = step.nowMs + PUSH_LIFE_MS;
-  const push = { key, id: earlier?.id ?? host.randomId(), lapsesAtMs, isResumed: earlier !== undefined };
+  const lapsesAtMs = step.nowMs + lifeMs;
+  const push = { ...earlier, key, id: earlier?.id ?? host.randomId(), lapsesAtMs, isResumed: earlier !== undefined };
   stores.trees.save({ ...store, pushes: [...others, push] });
   stores.trees.collectBy(owner, lapsesAtMs);
 }

@@ -1,30 +1,35 @@
 // A job's inputs: what is put at paths in its folder before it starts. A source is written KIND:WHICH.
 import * as z from "zod";
-import { boundedRecord, jobId, jobSetReference, pathText } from "../fields.ts";
+import { boundedRecord, jobId, jobSetReference, pathText, sha256 } from "../fields.ts";
 import { parseDatasetRef } from "./dataset.ts";
 import { type TreeName, treeName } from "./tree.ts";
 
 const INPUTS_MAX = 16;
 
-/** Each kind also has a row in src/durable/jobs/inputs.ts and in agent/inputs/provide.ts. */
+/** Each kind also has a row in src/durable/jobs/inputs.ts, and each kind of fixed input in agent/inputs/provide.ts. */
 const SOURCES = {
   data: { usage: "data:NAME[@VERSION]", parse: parseDatasetRef },
+  tree: { usage: undefined, parse: (root: string) => (sha256.safeParse(root).success ? { root } : undefined) },
   job: { usage: "job:ID", parse: (id: string) => (/^[1-9]\d{0,14}$/.test(id) ? { jobId: Number(id) } : undefined) },
   set: { usage: "set:NAME", parse: (set: string) => (jobSetReference.safeParse(set).success ? { set } : undefined) },
 };
 
-export type InputKind = keyof typeof SOURCES;
-export type InputSource<Kind extends InputKind = InputKind> = {
+/** A `tree:SHA256`, which programs write and people do not, is fixed as a version of a dataset with this impossible name. */
+export const PAYLOADS = "@payloads";
+
+export type SourceKind = keyof typeof SOURCES;
+export type InputKind = Exclude<SourceKind, "tree">;
+export type InputSource<Kind extends SourceKind = SourceKind> = {
   [Each in Kind]: { kind: Each } & NonNullable<ReturnType<(typeof SOURCES)[Each]["parse"]>>;
 }[Kind];
 
 export const SOURCE_USAGE = Object.values(SOURCES)
-  .map(({ usage }) => usage)
+  .flatMap(({ usage }) => usage ?? [])
   .join(" or ");
 
 export function parseSource(text: string): InputSource | undefined {
   const [, kind = "", which = ""] = /^(\w+):(.*)$/.exec(text) ?? [];
-  const parsed = Object.hasOwn(SOURCES, kind) && SOURCES[kind as InputKind].parse(which);
+  const parsed = Object.hasOwn(SOURCES, kind) && SOURCES[kind as SourceKind].parse(which);
   return parsed ? ({ kind, ...parsed } as InputSource) : undefined;
 }
 
@@ -92,7 +97,6 @@ export function contentIdOf(input: FixedInput): string {
 
 /** What a worker that has the input reports. With another version of a dataset it has the first key, and less to fetch. */
 export function cacheKeysOf(input: FixedInput): string[] {
-  return input.kind === "data"
-    ? [`data:${input.name}`, `tree:${input.tree.sha256.slice(0, 24)}`]
-    : [contentIdOf(input)];
+  if (input.kind !== "data") return [contentIdOf(input)];
+  return [...(input.name === PAYLOADS ? [] : [`data:${input.name}`]), `tree:${input.tree.sha256.slice(0, 24)}`];
 }

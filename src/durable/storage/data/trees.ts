@@ -15,6 +15,8 @@ export interface Push {
   lapsesAtMs: number;
   /** An earlier try may have left objects that the tree does not use. */
   isResumed: boolean;
+  /** The root of a payload's tree, of which the push is a holder. */
+  tree?: string;
 }
 
 /** One person's objects. */
@@ -63,7 +65,7 @@ export class TreeStore {
       .map((row) => row.sha256);
   }
 
-  /** A tree is kept while it has a holder: a dataset's version, or an unfinished job. */
+  /** A tree is kept while it has a holder: a dataset's version, a payload, or an unfinished job. */
   countHolder(tree: TreeName, change: 1 | -1): void {
     const key = `${tree.owner} ${tree.sha256}`;
     this.#changes.set(key, { tree, holders: (this.#changes.get(key)?.holders ?? 0) + change });
