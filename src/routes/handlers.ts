@@ -9,10 +9,12 @@ import { signGrant, TICKET_SECONDS } from "./access/signing.ts";
 import { createToken, removeUser, revokeToken } from "./access/tokens.ts";
 import { submitInParts } from "./batch.ts";
 import * as clusterHandlers from "./clusters.ts";
+import * as callHandlers from "./files/calls.ts";
 import * as datasetHandlers from "./files/datasets.ts";
 import { readHistory } from "./files/history.ts";
 import { readLog, streamLog } from "./files/logs.ts";
 import { listInput, listOutputs, readOutput } from "./files/outputs.ts";
+import { readMetrics } from "./files/series.ts";
 import * as snapshotHandlers from "./files/snapshots.ts";
 import { callScheduler, isUpgrade, openSchedulerSocket, passThrough } from "./objects/calls.ts";
 import { relay } from "./objects/channels.ts";
@@ -36,8 +38,10 @@ export const handlers: { [Name in EndpointName]?: Handler<Name> } = {
   watchJob: (c, input) => openSchedulerSocket(c, "watchJob", input),
   readLog,
   streamLog,
+  readMetrics,
   ...snapshotHandlers,
   ...datasetHandlers,
+  ...callHandlers,
   listOutputs,
   readOutput,
   listInput,
