@@ -19,6 +19,7 @@ from ._enter.copy import copy_in, copy_out
 from ._errors import LabqError
 from ._globs import keep_only
 from ._logs import LogPrinter, LogReader
+from ._metrics import last_values, read_series
 from ._notebook.html import draw_fields
 from ._progress import say
 from ._typed import signal_name
@@ -63,6 +64,11 @@ class Job:
     def reason(self) -> str | None:
         """Why the job waits, or why it ended badly."""
         return str(self._view["reason"]["message"]) if self._view["reason"] else None
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """The last value of each name that the job has written to `$LABQ_METRICS`."""
+        return last_values(self._view)
 
     @property
     def raw(self) -> dict[str, Any]:
@@ -132,6 +138,13 @@ class Job:
             self._warn_about_log()
         reader = LogReader(self._connection, self.id, attempt or self._view["attempt"] or None, rank)
         return "".join(reader.read(is_last=True))
+
+    def metric_series(self, *, attempt: int | None = None) -> list[dict[str, Any]]:
+        """A dict for each line of metrics so far, ready for `pandas.DataFrame`.
+
+        The lines of the job that it resumes and of its earlier attempts come first, unless `attempt` chooses one.
+        """
+        return read_series(self._connection, self.id, attempt)
 
     def follow(self, timeout: float | None = None, *, file: TextIO | None = None) -> Job:
         """As `wait`, but prints the logs of every node, and of any later attempt, as they grow."""

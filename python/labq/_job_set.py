@@ -11,6 +11,7 @@ from . import _routes as routes
 from ._connection import Connection, Json
 from ._download import describe_download
 from ._job import ENDED_STATES, Job, list_jobs
+from ._metrics import with_metrics
 from ._notebook.html import draw_counts
 from ._progress import REDRAW_SECONDS_MIN, ProgressBar, is_notebook
 from ._waiting import Waiter, time_left
@@ -87,17 +88,19 @@ class JobSet:
         return list_jobs(self._connection, None, queue=self.queue, jobSet=self.name)[::-1]
 
     def rows(self) -> list[dict[str, Any]]:
-        """A dict for each job, ready for `pandas.DataFrame`, with a column for each label and swept name.
+        """A dict for each job, ready for `pandas.DataFrame`, with a column for each label, swept name and metric.
 
-        A swept name that is also a standard column, such as `name`, becomes `label_name`.
+        A swept name that is also a standard column, such as `name`, becomes `label_name`. A metric whose name is
+        taken becomes `metric_NAME`.
         """
+        jobs = self.jobs()
         rows = []
-        for job in self.jobs():
+        for job in jobs:
             row = job._row()
             labels = {**job.raw["spec"].get("labels", {}), **self._points.get(job.id, {})}
             columns = {f"label_{name}" if name in row else name: value for name, value in labels.items()}
             rows.append({"id": job.id, **columns, **row})
-        return rows
+        return with_metrics(rows, (job.raw for job in jobs))
 
     def download(
         self, to: str | os.PathLike[str] = ".", *, timeout: float | None = None, only: str | Iterable[str] | None = None
