@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import math
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,9 +11,10 @@ from . import _routes as routes
 from ._connection import Connection, Json
 from ._download import describe_download
 from ._job import ENDED_STATES, Job, list_jobs
+from ._metrics import with_metrics
 from ._notebook.html import draw_counts
-from ._polling import poll, time_left
-from ._progress import ProgressBar, is_notebook
+from ._progress import REDRAW_SECONDS_MIN, ProgressBar, is_notebook
+from ._waiting import Waiter, time_left
 
 
 class JobSet:
@@ -53,17 +55,32 @@ class JobSet:
 
             drawing = display(self, display_id=True)
 
+        drawn, drawn_at = self.counts, -math.inf
+
         def has_ended() -> bool:
-            self._apply(self._connection.once, routes.GET_JOB_SET)
-            if drawing:
-                drawing.update(self)
-            else:
-                bar.draw(*self._progress(), self._summary())
+            nonlocal drawn, drawn_at
             ended, total = self._progress()
+            if not drawing:
+                bar.draw(ended, total, self._summary())
+            elif self.counts != drawn and (ended == total or time.monotonic() - drawn_at >= REDRAW_SECONDS_MIN):
+                drawing.update(self)
+                drawn, drawn_at = self.counts, time.monotonic()
             return ended == total
 
+        def look(connection: Connection) -> Iterator[bool]:
+            self._apply(connection, routes.GET_JOB_SET)
+            yield has_ended()
+
+        def listen() -> Iterator[bool]:
+            with waiter.open(routes.LIST_EVENTS, queue=self.queue, set=self.name, after=self._view["lastSeq"]) as feed:
+                while True:
+                    if page := feed.receive():
+                        self._view.update(counts=page["counts"], lastSeq=page["lastSeq"])
+                    yield has_ended()
+
+        waiter = Waiter(self._connection, timeout, lambda: f"job set {self.name} has {self._summary()}")
         with ProgressBar() as bar:
-            poll(has_ended, lambda: f"job set {self.name} has {self._summary()}", timeout)
+            waiter.until_true(look, listen)
         return self
 
     def jobs(self) -> list[Job]:
@@ -71,17 +88,19 @@ class JobSet:
         return list_jobs(self._connection, None, queue=self.queue, jobSet=self.name)[::-1]
 
     def rows(self) -> list[dict[str, Any]]:
-        """A dict for each job, ready for `pandas.DataFrame`, with a column for each label and swept name.
+        """A dict for each job, ready for `pandas.DataFrame`, with a column for each label, swept name and metric.
 
-        A swept name that is also a standard column, such as `name`, becomes `label_name`.
+        A swept name that is also a standard column, such as `name`, becomes `label_name`. A metric whose name is
+        taken becomes `metric_NAME`.
         """
+        jobs = self.jobs()
         rows = []
-        for job in self.jobs():
+        for job in jobs:
             row = job._row()
             labels = {**job.raw["spec"].get("labels", {}), **self._points.get(job.id, {})}
             columns = {f"label_{name}" if name in row else name: value for name, value in labels.items()}
             rows.append({"id": job.id, **columns, **row})
-        return rows
+        return with_metrics(rows, (job.raw for job in jobs))
 
     def download(
         self, to: str | os.PathLike[str] = ".", *, timeout: float | None = None, only: str | Iterable[str] | None = None
