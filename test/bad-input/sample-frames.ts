@@ -10,6 +10,8 @@ export const USAGE = {
   warnings: [{ code: "gpu_idle", message: "idle" }],
 };
 
+export const METRICS = { values: { loss: 0.5, note: "x" }, skippedLines: 1, warnings: ["full"] };
+
 export function helloOf(name) {
   const card = {
     id: "0",
@@ -44,8 +46,9 @@ export function framesOf(name, ref, nonce) {
     { type: "readings", requestId: nonce, cards: [reading] },
     { type: "condition", seq: 2, condition: helloOf(name).condition },
     { type: "started", seq: 1, ref },
-    { type: "usage", seq: 1, ref, usage: USAGE },
-    exitOf(ref, { failure: { code: "start_failed", message: "no" }, log: "eA==", usage: USAGE }),
+    { type: "usage", seq: 1, ref, usage: USAGE, metrics: METRICS },
+    { type: "metrics", ref, metrics: METRICS },
+    exitOf(ref, { failure: { code: "start_failed", message: "no" }, log: "eA==", usage: USAGE, metrics: METRICS }),
     { type: "logStored", seq: 1, ref },
     { type: "outputsStored", seq: 1, ref, isPartial: true },
   ];

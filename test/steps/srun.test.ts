@@ -9,6 +9,7 @@ echo fed | srun -l --gpus-per-task=1 bash -c 'greet "$(cat /dev/stdin) $LABQ_WOR
   [ -d "$TMPDIR" ] && echo "$TMPDIR" >>../tmp' 2>&1 | sort
 srun -n3 -o 'logs/%t.out' sh -c 'echo $SLURM_STEP_ID; exit $((SLURM_PROCID == 2 ? 3 : 0))'
 echo "code $? $(cat logs/2.out)"
+srun sh -c 'echo "{\\"task$SLURM_PROCID\\": 1}" >> "$LABQ_METRICS"'
 `;
 
 test("srun starts tasks on both nodes of a job, and a failed step does not end it", async (context) => {
@@ -25,9 +26,11 @@ test("srun starts tasks on both nodes of a job, and a failed step does not end i
   ]);
   expect(new Set(lab.lines("tmp")).size).toBe(2);
   // A step does not wait long for the record of its end.
-  const { steps } = await lab.job({ id });
+  const { steps, metrics } = await lab.job({ id });
+  expect(metrics).toEqual({ task0: 1, task1: 1 });
   expect(steps).toMatchObject([
     { number: 0, name: "bash", ranks: [0, 1], tasks: 4 },
     { number: 1, name: "sh", tasks: 3 },
+    { number: 2 },
   ]);
 });

@@ -67,12 +67,12 @@ test("the series goes on across attempts and a resume, with the log's rights and
   const command = `${report('{"at": "$LABQ_JOB_ID.$LABQ_ATTEMPT", "in$LABQ_ATTEMPT": 1}')}; touch $LABQ_CHECKPOINT_DIR/w; false`;
   const first = await lab.until(await ana.client.submit({ command }), "failed");
   const retry = async () => lab.until(await ana.client.call("retryJob", { params: { id: first.id } }), "failed");
-  expect((await retry()).metrics).toEqual({ at: "1.2", in1: 1, in2: 1 });
+  expect((await retry()).metrics).toEqual({ at: `${first.id}.2`, in1: 1, in2: 1 });
   const second = await ana.client.call("rerunJob", { params: { id: first.id }, body: { resume: first.id } });
   await lab.until(second, "failed");
   await retry();
-  expect((await seriesOf(ana, second)).match(/\d\.\d/g)).toEqual(["1.1", "1.2", "2.1"]);
-  expect((await seriesOf(ana, first, { attempt: 2 })).match(/\d\.\d/g)).toEqual(["1.2"]);
+  expect((await seriesOf(ana, second)).match(/\d+\.\d/g)).toEqual([`${first.id}.1`, `${first.id}.2`, `${second.id}.1`]);
+  expect((await seriesOf(ana, first, { attempt: 2 })).match(/\d+\.\d/g)).toEqual([`${first.id}.2`]);
   await expect(seriesOf(ben, first)).rejects.toThrow("belongs to ana");
 
   await expect.poll(() => storedSeries(lab)).toHaveLength(4);
@@ -80,7 +80,7 @@ test("the series goes on across attempts and a resume, with the log's rights and
   await expect.poll(Date.now).toBeGreaterThan(finishedAtMs + 1100);
   await lab.configure({ logRetentionSeconds: 1 });
   await expect.poll(() => storedSeries(lab)).toEqual([]);
-  expect([await seriesOf(ana, second), (await lab.job(second)).metrics.at]).toEqual(["", "2.1"]);
+  expect([await seriesOf(ana, second), (await lab.job(second)).metrics.at]).toEqual(["", `${second.id}.1`]);
 });
 
 test("a gang has rank 0's metrics, and a set is ranked as a whole", async (context) => {
@@ -98,14 +98,19 @@ test("a gang has rank 0's metrics, and a set is ranked as a whole", async (conte
   });
   for (const job of await lab.submitMany(losses.length, specOf)) await lab.until(job, "succeeded");
   const ranked = async (...args) => (await lab.run(["ls", "--job-set", "grid", "--sort", ...args])).stdout;
-  expect(await ranked("loss", "--limit", "2")).toBe(
+  expect((await ranked("loss", "--limit", "2")).replace(/^\w+ +/gm, "")).toBe(
     [
-      "ID  STATE      lr  loss      metric_lr\n",
-      "5   succeeded  3   0.123457  \\u001b\n",
-      "2   succeeded  0   9         \\u001b\n",
+      "STATE      lr  loss      metric_lr\n",
+      "succeeded  3   0.123457  \\u001b\n",
+      "succeeded  0   9         \\u001b\n",
     ].join(""),
   );
-  expect(JSON.parse(await ranked("-loss", "--json")).jobs.map(({ id }) => id)).toEqual([4, 2, 5, 3]);
+  expect(JSON.parse(await ranked("-loss", "--json")).jobs.map(({ metrics }) => metrics.loss)).toEqual([
+    10,
+    9,
+    0.123456789,
+    null,
+  ]);
   expect((await lab.run(["ls", "--job-set", "grid", "--sort", "los"])).stderr).toContain("they have loss, lr");
 });
 

@@ -56,7 +56,7 @@ test("under Apptainer a job sees only its folders, is found on the GPU, outlives
   };
   const agent = await lab.addAgent("gpu", options);
   lab.write("work/note", "from the snapshot\n");
-  const script = `cat note; echo "$TEXT $CUDA_VISIBLE_DEVICES"; ls ${lab.path("work")}; trap 'echo saved > out; exit' TERM; sleep 999 & echo $! > $LABQ_CHECKPOINT_DIR/pid; wait`;
+  const script = `echo '{"loss": 1}' >> "$LABQ_METRICS"; cat note; echo "$TEXT $CUDA_VISIBLE_DEVICES"; ls ${lab.path("work")}; trap 'echo saved > out; exit' TERM; sleep 999 & echo $! > $LABQ_CHECKPOINT_DIR/pid; wait`;
   const flags = [
     "--json",
     "--code",
@@ -88,6 +88,7 @@ test("under Apptainer a job sees only its folders, is found on the GPU, outlives
   ]);
   smi.report([{ processes: [{ pid, usedMiB: 700 }] }, {}]);
   await lab.until(job, ({ state, usage }) => state === "running" && usage.peakVramMiB === 700);
+  expect((await lab.job(job)).metrics).toEqual({ loss: 1 });
   await lab.cancel(job);
   await lab.run(["get", `${job.id}`]);
   expect([lab.lines("out"), isAlive(pid)]).toEqual([["saved"], false]);

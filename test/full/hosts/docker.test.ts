@@ -16,13 +16,14 @@ async function labWithDocker(context) {
   return { lab, host };
 }
 
-test("a job pulls its image, and sees its code in the container", async (context) => {
+test("a job pulls its image, and has its code and its metrics file in the container", async (context) => {
   const { lab, host } = await labWithDocker(context);
   const image = await publishImage(host, "busybox");
-  lab.write("project/main.sh", "echo from the snapshot; ls /.dockerenv");
+  lab.write("project/main.sh", `echo from the snapshot; ls /.dockerenv; echo '{"loss": 1}' >> "$LABQ_METRICS"`);
   const run = await lab.run(["run", "--image", image, "--", "sh", "main.sh"], { cwd: lab.path("project") });
   expect(run.stdout).toBe("from the snapshot\n/.dockerenv\n");
   expect(run.code).toBe(0);
+  expect((await lab.call("listJobs", { query: {} })).jobs[0].metrics).toEqual({ loss: 1 });
 });
 
 test("a private dataset is read-only in the container", async (context) => {
