@@ -11,10 +11,16 @@ const TEXT_LENGTH_MAX = 40;
 export function rankBy(jobs: JobView[], metric: string, isDescending: boolean): JobView[] {
   const kindOf = (value: MetricValue) => (value === null ? 2 : typeof value === "string" ? 1 : 0);
   return jobs.toSorted((one, other) => {
-    const [a, b] = [entryOf(one.metrics, metric) ?? null, entryOf(other.metrics, metric) ?? null];
+    const [a, b] = [sortKeyOf(one, metric), sortKeyOf(other, metric)];
     const order = a === null || b === null || a === b ? 0 : a < b ? -1 : 1;
     return kindOf(a) - kindOf(b) || (isDescending ? -order : order) || one.id - other.id;
   });
+}
+
+/** A script may have put a number in quotes, and as text "10" would come before "9". */
+function sortKeyOf({ metrics }: JobView, metric: string): MetricValue {
+  const value = entryOf(metrics, metric) ?? null;
+  return typeof value === "string" && value.trim() !== "" && Number.isFinite(Number(value)) ? Number(value) : value;
 }
 
 export function metricNamesOf(jobs: JobView[]): string[] {

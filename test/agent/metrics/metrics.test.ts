@@ -90,7 +90,7 @@ test("a gang has rank 0's metrics, and a set is ranked as a whole", async (conte
   expect((await lab.until(gang, "succeeded")).metrics).toEqual({ rank: 0 });
   expect(await seriesOf(lab, gang)).toBe('{"rank": 0}\n');
 
-  const losses = ["9", "NaN", "10", "0.123456789"];
+  const losses = ["9", "NaN", '"10"', "0.123456789"];
   const specOf = (index) => ({
     command: report(`{"loss": ${losses[index]}, "lr": "\\u001b"}`),
     jobSet: "grid",
@@ -106,7 +106,7 @@ test("a gang has rank 0's metrics, and a set is ranked as a whole", async (conte
     ].join(""),
   );
   expect(JSON.parse(await ranked("-loss", "--json")).jobs.map(({ metrics }) => metrics.loss)).toEqual([
-    10,
+    "10",
     9,
     0.123456789,
     null,
