@@ -83,7 +83,7 @@ export class Lab extends Scratch {
     return {
       status: response.status,
       headers: response.headers,
-      body: response.headers.get("content-type")?.startsWith("application/json") ? JSON.parse(text) : text,
+      body: response.headers.get("content-type")?.includes("json") ? JSON.parse(text) : text,
     };
   }
 

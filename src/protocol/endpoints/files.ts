@@ -33,7 +33,8 @@ export const fileEndpoints = {
     roles: SUBMITTERS,
     params: ofJob,
     query: closedObject({ attempt: whichLog.attempt.describe("Only this attempt's") }),
-    textType: "application/x-ndjson",
+    // Many clients parse any type with "json" in its name as one document.
+    textType: "text/plain; charset=utf-8",
   },
   getSnapshot: {
     route: "GET /v1/snapshots/{sha256}",
