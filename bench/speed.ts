@@ -12,6 +12,7 @@ import { measureWorkerCpu } from "./speed/cpu/routes.ts";
 import { measureData } from "./speed/data.ts";
 import { measureEntering } from "./speed/entering.ts";
 import { type Figure, isMet } from "./speed/figure.ts";
+import { measureFunctions } from "./speed/functions.ts";
 import { measureNeighbour } from "./speed/neighbour.ts";
 import { parseScale } from "./speed/sampling.ts";
 import { measureDeepQueue, measureLargeFleet } from "./speed/scale.ts";
@@ -32,13 +33,14 @@ const WORKS = {
   enter: measureEntering,
   data: measureData,
   slurm: measureSlurm,
+  functions: measureFunctions,
   cpu: measureWorkerCpu,
 };
 type Work = keyof typeof WORKS;
 
 const options = new Command("npm run bench --")
   .description(
-    "Measure labq on this machine, beside its peers. BullMQ needs redis-server on PATH, `enter` needs sshd, and `data` needs sshd, rsync and uv.",
+    "Measure labq on this machine, beside its peers. BullMQ needs redis-server on PATH, `enter` needs sshd, `data` needs sshd, rsync and uv, and `functions` needs a Python with cloudpickle and submitit, as python3 or in LABQ_BENCH_PYTHON.",
   )
   .addOption(new Option("--only <works...>", "some of the works").choices(Object.keys(WORKS)))
   .option("--scale <fraction>", "shrink every count, to try the benchmark out", parseScale, 1)

@@ -73,9 +73,9 @@ export class Labq {
     return (await this.admin.call("getStats")).jobs[state];
   }
 
-  addAgent(slots: number, name = "real"): Promise<ChildProcess> {
+  addAgent(slots: number, name = "real", variables: NodeJS.ProcessEnv = {}): Promise<ChildProcess> {
     const flags = ["--state", this.#bench.newFolder(), "--name", name, "--cpus", `${slots}`, "--min-free-disk", "0"];
-    const env = { LABQ_URL: this.admin.url, LABQ_TOKEN: SECRETS.LABQ_ADMIN_TOKEN };
+    const env = { ...variables, LABQ_URL: this.admin.url, LABQ_TOKEN: SECRETS.LABQ_ADMIN_TOKEN };
     return this.#bench.start(process.execPath, [LABQ_BIN, "agent", ...flags], "is connected", env);
   }
 

@@ -26,10 +26,7 @@ export async function measureSlurm(scale: Scale): Promise<Figure[]> {
   execFileSync(process.execPath, [LABQ_BIN, "slurm", "install", bin], { stdio: "ignore" });
   const env = { PATH: `${bin}:${process.env.PATH}`, LABQ_URL: labq.admin.url, LABQ_TOKEN: SECRETS.LABQ_ADMIN_TOKEN };
   const ours = startShell(bench, ["sh"], env);
-  const hasPeer = fs.existsSync(REAL_SLURM) && process.getuid?.() === 0;
-  if (!hasPeer) console.error("No real Slurm to compare with: that needs root, and LABQ_BENCH_SLURM.");
-  const theirs = hasPeer ? startShell(bench, ["bash", REAL_SLURM, "sh"], {}) : undefined;
-  await theirs?.("true");
+  const theirs = await startRealSlurm(bench);
 
   const timer = startTimer(bench);
   const script = path.join(bench.newFolder(), "job.sh");
@@ -58,7 +55,17 @@ export async function measureSlurm(scale: Scale): Promise<Figure[]> {
   ];
 }
 
-function startShell(bench: Workbench, [file = "", ...args]: string[], env: NodeJS.ProcessEnv): Shell {
+export async function startRealSlurm(bench: Workbench): Promise<Shell | undefined> {
+  if (!fs.existsSync(REAL_SLURM) || process.getuid?.() !== 0) {
+    console.error("No real Slurm to compare with: that needs root, and LABQ_BENCH_SLURM.");
+    return undefined;
+  }
+  const shell = startShell(bench, ["bash", REAL_SLURM, "sh"], {});
+  await shell("true");
+  return shell;
+}
+
+export function startShell(bench: Workbench, [file = "", ...args]: string[], env: NodeJS.ProcessEnv): Shell {
   const shell = spawn(file, args, {
     cwd: bench.newFolder(),
     env: { ...process.env, ...env },

@@ -4,10 +4,10 @@ import json
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from . import _routes as routes
-from ._code.snapshot import send_snapshot
+from ._code.snapshot import send_files, send_snapshot
 from ._connection import Connection, Json
 from ._data.pull import pull
 from ._data.push import push
@@ -15,6 +15,7 @@ from ._data.tree import Dataset, dataset_of
 from ._defaults import warn_about_defaults
 from ._errors import LabqError, RequestError
 from ._fields import JobOptions, StrPath
+from ._functions.results import read_outcome, require_own_call
 from ._job import Job, list_jobs
 from ._job_set import JobSet
 from ._login import find_login
@@ -85,6 +86,18 @@ class Client:
     def job(self, id: int) -> Job:
         return Job(self._connection, self._connection.call(routes.GET_JOB, id=id))
 
+    def result(self, job: Job | int, timeout: float | None = None) -> Any:
+        """Waits for a call of an `Executor`, and returns its value or raises its exception. For its owner only."""
+        found = self.job(job.id if isinstance(job, Job) else job)
+        caller = self._connection.call(routes.GET_CALLER)["name"]
+        require_own_call(found, caller)
+        if found.raw["outputsState"] == "pending":
+            found._wait_until(lambda: found.raw["outputsState"] != "pending", timeout)
+        value, error = read_outcome(self._connection, found, caller)
+        if error is not None:
+            raise error
+        return value
+
     def jobs(
         self,
         *,
@@ -150,17 +163,21 @@ class Client:
             results = self._connection.call(routes.SUBMIT_JOBS, {"jobs": list(map(without_git, jobs))})["results"]
         return results
 
-    def _send_code(self, spec: Json, include: list[str], jobs: list[Json]) -> Json:
-        """Returns the spec's fields that name the snapshot, if there is one."""
+    def _send_code(
+        self, spec: Json, include: list[str], jobs: list[Json], added: dict[str, bytes] | None = None
+    ) -> Json:
+        """Returns the spec's fields that name the snapshot, if there is one. `added` has more files to put in it."""
         warn_about_defaults(spec.get("code"))
         if "code" in spec and "workdir" in spec:
             raise LabqError("give code, a folder to send, or workdir, a folder on the worker, but not both")
         if "code" in spec:
             deps = {str(job["deps"]) for job in jobs if "deps" in job}
-            return send_snapshot(self._connection, spec["code"], include, has_key="key" in spec, deps=deps)
+            return send_snapshot(self._connection, spec["code"], include, has_key="key" in spec, deps=deps, added=added)
         if include:
             raise LabqError("include has no meaning without code, the folder to send")
-        return {}
+        if added and "deps" in spec:
+            raise LabqError("deps names a file in the job's folder, so it needs code, the folder to send")
+        return send_files(self._connection, added) if added else {}
 
 
 def split_version(text: str) -> Json:

@@ -1,3 +1,6 @@
+from __future__ import annotations
+
+
 class LabqError(Exception):
     """Something that labq could not do, in words meant for the person who asked."""
 
@@ -15,6 +18,15 @@ class TransientError(RequestError):
     """The same request may succeed later."""
 
     retry_after_seconds = 0.0
+
+
+class CallError(LabqError):
+    """A function's call that gave neither a result nor an exception of its own. The message ends with its log."""
+
+    def __init__(self, message: str, job_id: int = 0, exit_code: int | None = None) -> None:
+        super().__init__(message)
+        self.job_id = job_id
+        self.exit_code = exit_code
 
 
 class WaitTimeoutError(LabqError, TimeoutError):

@@ -3,13 +3,13 @@ import fs from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
 import { VERSION } from "../../src/protocol/version.ts";
-import { condaEnvironment, jupyterEnvironment } from "../support/conda.ts";
+import { jupyterEnvironment, oldestPythonEnvironment } from "../support/conda.ts";
 import { ADMIN_TOKEN, startLab } from "../support/lab.ts";
 import { startProgram } from "../support/processes.ts";
 import { scratchFor } from "../support/scratch.ts";
 
 const PYTHON_PROJECT = path.resolve("python");
-const oldestPython = () => `${condaEnvironment("python=3.9", "pytest")}/bin/python`;
+const oldestPython = () => `${oldestPythonEnvironment()}/bin/python`;
 const notebookPython = () => `${jupyterEnvironment()}/bin/python`;
 
 async function outputOf(program) {

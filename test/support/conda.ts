@@ -26,7 +26,12 @@ export function jupyterEnvironment() {
   return condaEnvironment("python=3.12", "jupyterlab", "nbconvert", "ipykernel", "ruff", "mypy", "pip");
 }
 
-/** Programs that call Slurm's commands. */
+/** The oldest Python that the client supports, with what its tests need. */
+export function oldestPythonEnvironment() {
+  return condaEnvironment("python=3.9", "pytest", "cloudpickle");
+}
+
+/** Programs that call Slurm's commands. They bring cloudpickle. */
 export function slurmClientsEnvironment() {
   return condaEnvironment("python=3.12", "submitit", "dask-jobqueue", "pysqa");
 }

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import gzip
 import hashlib
+import io
 import os
 import stat
 import tarfile
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import IO
 
 from .. import _routes as routes
@@ -24,24 +26,41 @@ UNREMARKABLE = ("Git's data", "cache")
 
 
 def send_snapshot(
-    connection: Connection, folder: str, include: Iterable[str], has_key: bool, deps: Iterable[str] = ()
+    connection: Connection,
+    folder: str,
+    include: Iterable[str],
+    has_key: bool,
+    deps: Iterable[str] = (),
+    added: Mapping[str, bytes] | None = None,
 ) -> Json:
-    """Returns the spec's fields that name the snapshot."""
+    """Returns the spec's fields that name the snapshot. `added` has files that are not in the folder."""
     with tempfile.TemporaryFile() as archive, ThreadPoolExecutor(1) as beside:
         try:
             selection = Selection(folder, include)
             commit = beside.submit(read_commit, selection.root)
             for file in deps:
                 require_deps_file(selection, file)
-            pack(selection, archive)
+            pack(selection, archive, added=added)
             contents = {"codeContents": hash_contents(selection)} if has_key else {}
         except OSError as error:
             raise LabqError(f"cannot snapshot {folder}: {error}; .labqignore can leave a file out") from None
         describe(selection)
-        sha256 = hash_of(archive)
-        if not is_stored(connection, sha256):
-            connection.upload(routes.PUT_SNAPSHOT, archive, sha256=sha256)
-        return {"code": sha256, **contents, **commit.result()}
+        return {"code": store(connection, archive), **contents, **commit.result()}
+
+
+def send_files(connection: Connection, files: Mapping[str, bytes]) -> Json:
+    """As `send_snapshot`, with no folder."""
+    archive = io.BytesIO()
+    with open_tar(archive) as tar:
+        add_files(tar, files)
+    return {"code": store(connection, archive)}
+
+
+def store(connection: Connection, archive: IO[bytes]) -> str:
+    sha256 = hash_of(archive)
+    if not is_stored(connection, sha256):
+        connection.upload(routes.PUT_SNAPSHOT, archive, sha256=sha256)
+    return sha256
 
 
 def require_deps_file(selection: Selection, file: str) -> None:
@@ -60,11 +79,28 @@ def hash_contents(selection: Selection) -> str:
         return hash_of(archive)
 
 
-def pack(selection: Selection, archive: IO[bytes], is_contents_only: bool = False) -> None:
-    """Only files have times, and nothing has an owner, so that an unchanged folder always gives the same hash."""
+@contextmanager
+def open_tar(archive: IO[bytes]) -> Iterator[tarfile.TarFile]:
     compressed = gzip.GzipFile(filename="", mode="wb", compresslevel=6, fileobj=archive, mtime=0)
     with compressed, tarfile.open(fileobj=compressed, mode="w", format=tarfile.PAX_FORMAT, encoding="utf-8") as tar:
-        for entry in selection.entries:
+        yield tar
+
+
+def add_files(tar: tarfile.TarFile, files: Mapping[str, bytes]) -> None:
+    for path, content in files.items():
+        header = tarfile.TarInfo(path)
+        header.size, header.mode = len(content), 0o644
+        tar.addfile(header, io.BytesIO(content))
+
+
+def pack(
+    selection: Selection, archive: IO[bytes], is_contents_only: bool = False, added: Mapping[str, bytes] | None = None
+) -> None:
+    """Only files have times, and nothing has an owner, so that an unchanged folder always gives the same hash."""
+    added = added or {}
+    with open_tar(archive) as tar:
+        add_files(tar, added)
+        for entry in (each for each in selection.entries if each.path not in added):
             header = tarfile.TarInfo(entry.path)
             if entry.link_target is not None:
                 target = entry.link_target if is_contents_only else selection.relink(entry.path, entry.link_target)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import _routes as routes
 from .._connection import Connection, Json
@@ -40,6 +40,14 @@ class Pack:
 
 
 Place = tuple[Pack, int]
+
+
+class ObjectRoutes(NamedTuple):
+    get: routes.Route
+    put: routes.Route
+
+
+DATASET_OBJECTS = ObjectRoutes(routes.GET_OBJECT, routes.PUT_OBJECT)
 
 
 def push(connection: Connection, name: str, folder: Path, is_shared: bool) -> Json:
@@ -79,9 +87,12 @@ def push_once(connection: Connection, name: str, root: bytes, is_shared: bool) -
             new_bytes = plan.new_bytes
             if owner["storedBytes"] + new_bytes > limit_bytes >= new_bytes:
                 # An interrupted push may have stored some of them.
-                new_bytes = sum(len(each) for each in plan.objects() if not is_stored(patient, name, hash_of(each)))
+                objects = plan.objects()
+                new_bytes = sum(
+                    len(each) for each in objects if not is_stored(patient, DATASET_OBJECTS, name, hash_of(each))
+                )
             patient.call(routes.BEGIN_PUSH, {"bytes": new_bytes}, name=name)
-            tree = upload(patient, name, plan, bar)
+            tree = upload(patient, DATASET_OBJECTS, name, plan, bar)
     return patient.call(routes.FINISH_PUSH, {"tree": tree, "isShared": is_shared}, name=name)
 
 
@@ -176,17 +187,17 @@ def line_of(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")) + "\n"
 
 
-def is_stored(connection: Connection, name: str, sha256: str) -> bool:
-    return bool(connection.call(routes.GET_OBJECT, name=name, sha256=sha256)["isStored"])
+def is_stored(connection: Connection, objects: ObjectRoutes, name: str, sha256: str) -> bool:
+    return bool(connection.call(objects.get, name=name, sha256=sha256)["isStored"])
 
 
-def upload(connection: Connection, name: str, plan: Plan, bar: ProgressBar) -> str:
+def upload(connection: Connection, objects: ObjectRoutes, name: str, plan: Plan, bar: ProgressBar) -> str:
     """Returns the root's hash."""
 
     def store(content: bytes) -> int:
         sha256 = hash_of(content)
-        if not is_stored(connection, name, sha256):
-            connection.upload(routes.PUT_OBJECT, io.BytesIO(content), name=name, sha256=sha256)
+        if not is_stored(connection, objects, name, sha256):
+            connection.upload(objects.put, io.BytesIO(content), name=name, sha256=sha256)
         return len(content)
 
     running: set[Future[int]] = set()
