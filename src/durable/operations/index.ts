@@ -5,6 +5,7 @@ import type { Cluster } from "../state/cluster.ts";
 import * as agents from "./agents.ts";
 import * as browsers from "./browsers.ts";
 import * as checks from "./checks.ts";
+import * as calls from "./data/calls.ts";
 import * as checkpoints from "./data/checkpoints.ts";
 import * as datasets from "./data/datasets.ts";
 import * as inputs from "./data/inputs.ts";
@@ -18,6 +19,7 @@ import * as people from "./people.ts";
 import * as queues from "./queues.ts";
 import * as relayed from "./relayed.ts";
 import * as secrets from "./secrets.ts";
+import * as series from "./series.ts";
 import * as settings from "./settings.ts";
 import * as signals from "./signals.ts";
 import * as bundles from "./slurm/bundles.ts";
@@ -39,6 +41,7 @@ export const operations = {
   ...jobControl,
   ...signals,
   ...relayed,
+  ...series,
   ...entering,
   ...bundles,
   ...ledger,
@@ -47,6 +50,7 @@ export const operations = {
   ...files,
   ...checkpoints,
   ...datasets,
+  ...calls,
   ...inputs,
   ...people,
   ...secrets,
