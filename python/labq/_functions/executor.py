@@ -197,7 +197,7 @@ def results_of(
                         raise concurrent.futures.TimeoutError(f"job {futures[0].job_id} has no result yet")
                     if time.monotonic() >= draw_at:
                         draw_at = time.monotonic() + REDRAW_SECONDS_MIN
-                        done, total = taken + sum(each.done() for each in futures), taken + len(futures)
+                        done, total = taken + sum(each._has_job_ended for each in futures), taken + len(futures)
                         bar.draw(done, total, f"{done:,} of {total:,} jobs")
                     concurrent.futures.wait([futures[0]], min(left_seconds, REDRAW_SECONDS_MIN))
                 taken += 1

@@ -25,6 +25,7 @@ class Future(concurrent.futures.Future[Result]):
         super().__init__()
         self._connection = connection
         self._job_id = job_id
+        self._has_job_ended = False
         # Taken once and never released, by whichever comes first: the call's start, or its cancel.
         self._decision = threading.Lock()
 

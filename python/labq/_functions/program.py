@@ -17,14 +17,18 @@ PROGRAM_FILE = ".labq-call.zip"
 COMMAND = ["python3", PROGRAM_FILE]
 
 # In syntax that any Python can read, since its task is to refuse the wrong one.
-MAIN = """import sys
+MAIN = """import gc, sys
 found = "%d.%d" % sys.version_info[:2]
 if found != {version!r}:
     sys.exit(
         "labq: the call was pickled by Python {version}, and the worker's python3 is Python %s (%s); "
         "choose the same minor version with conda=, deps= or image=" % (found, sys.executable)
     )
-import labq_runner
+# The collector would spend a good part of a small call's time on these modules, now and at the exit.
+gc.disable()
+import cloudpickle, labq_runner
+gc.freeze()
+gc.enable()
 sys.exit(labq_runner.main({folders!a}))
 """
 

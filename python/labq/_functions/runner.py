@@ -92,8 +92,5 @@ def report(error: BaseException) -> str:
 
 def main(folders: list[str]) -> int:
     """`folders` are where the caller imports from, within the code. They come after the cloudpickle that was sent."""
-    # Imported before a module of the user's can stand in for one that it needs.
-    import cloudpickle  # noqa: F401
-
     sys.path[1:1] = map(os.path.abspath, folders)
     return Call().run()

@@ -21,9 +21,10 @@ from .results import GATHERED_JOBS_MAX, Outcome, gather, read_gathered, read_out
 
 THREAD_NAME = "labq.Executor"
 DOWNLOADS_AT_ONCE = 4
-#: A map's result waits for others to share its request, for this part of the time that the map has taken.
+#: A large map's result waits for others to share its request, for this part of the time that the map has taken.
 LINGER_PER_SECOND_WAITED = 0.25
-LINGER_SECONDS_MAX = 2
+LINGER_SECONDS_MAX = 5
+LINGER_JOBS_MIN = 16
 EXPLAIN_AFTER_SECONDS = 5
 
 
@@ -33,10 +34,13 @@ class Batch:
     def __init__(self, deadline: float = math.inf) -> None:
         self.deadline = deadline
         self.began_at = time.monotonic()
+        self.size = 0
         self.unsettled = 0
 
     def linger_until(self) -> float:
         now = time.monotonic()
+        if self.size < LINGER_JOBS_MIN or not self.unsettled:
+            return now
         return now + min(
             (now - self.began_at) * LINGER_PER_SECOND_WAITED, LINGER_SECONDS_MAX, (self.deadline - now) / 2
         )
@@ -94,6 +98,7 @@ class Tracker:
             for future in futures:
                 self._unfinished[future.job_id], self._unsettled[future.job_id] = future, batch
                 future.add_done_callback(self._forget)
+            batch.size += len(futures)
             batch.unsettled += len(futures)
             for change in [self._early.pop(job_id) for job_id in job_ids if job_id in self._early]:
                 self._apply(change)
@@ -137,7 +142,7 @@ class Tracker:
         if batch := self._unsettled.pop(job_id, None):
             batch.unsettled -= 1
             if self._settled:
-                self._fetch_at = min(self._fetch_at, batch.linger_until() if batch.unsettled else 0)
+                self._fetch_at = min(self._fetch_at, batch.linger_until())
 
     def _follow(self, watch: JobSetWatch) -> None:
         try:
@@ -165,6 +170,7 @@ class Tracker:
             self._explain_at = math.inf
             future._mark_running()
         if change.is_settled:
+            future._has_job_ended = True
             self._settled.append(Settled(future, change.state == "succeeded"))
             self._settle(change.id)
             self._changed.notify_all()
