@@ -2,6 +2,7 @@ import asyncio
 import concurrent.futures as futures
 import hashlib
 import json
+import linecache
 import os
 import random
 import subprocess
@@ -76,6 +77,13 @@ def test_an_exception_keeps_its_type_and_its_traceback_and_fails_the_job(pool):
     assert "in raise_" in "".join(traceback.format_exception(type(error), error, error.__traceback__))
     assert future.job().state == "failed"
     assert "KeyError: 'gone'" in future.job().logs()
+
+
+def test_a_cells_source_is_in_the_remote_traceback(pool, monkeypatch):
+    source = "lambda: 1 / 0\n"
+    monkeypatch.setitem(linecache.cache, "<cell>", (len(source), None, [source], "<cell>"))
+    error = pool.submit(eval(compile(source, "<cell>", "eval"))).exception()
+    assert "in <lambda>\n    lambda: 1 / 0\nZeroDivisionError" in str(error.__cause__)
 
 
 class TwoPartError(Exception):

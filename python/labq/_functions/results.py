@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import json
+import linecache
 import pickle
 import re
 import tempfile
@@ -117,7 +118,14 @@ def unpickle(file: IO[bytes], job_id: int, has_succeeded: bool) -> Outcome:
 
 
 def remote_error(job_id: int, remote_traceback: str) -> RemoteError:
-    return RemoteError(f"in job {job_id}\n{remote_traceback.rstrip()}")
+    """The worker has no source for a cell's or a script's function, so those lines are filled in here."""
+
+    def with_source(frame: re.Match[str]) -> str:
+        source = linecache.getline(frame[1], int(frame[2])).strip()
+        return f"{frame[0]}    {source}\n" if source else frame[0]
+
+    text = re.sub(r'(?m)^  File "(.*)", line (\d+), in .*\n(?!    )', with_source, remote_traceback)
+    return RemoteError(f"in job {job_id}\n{text.rstrip()}")
 
 
 def describe_failure(job: Job, why: str) -> str:
