@@ -2,7 +2,7 @@
 
 import os from "node:os";
 import { Command, Option } from "commander";
-import { table } from "../cli/terminal/output.ts";
+import { table } from "../cli/terminal/table.ts";
 import { formatNumber } from "../src/protocol/format.ts";
 import { measureAgent } from "./speed/agent.ts";
 import { measureBatches, measureStarts, measureThroughput } from "./speed/beside-bullmq.ts";

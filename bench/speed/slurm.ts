@@ -35,9 +35,9 @@ export async function measureSlurm(scale: Scale): Promise<Figure[]> {
   const tasks = scale(200);
   const timeArray = (shell: Shell) =>
     timeMs(async () => {
-      const id = await shell(`sbatch --parsable --array=1-${tasks} --wrap true`);
-      // Not `sbatch --wait`, which in Slurm looks ever more rarely.
-      await until(async () => (await shell(`squeue -h -j ${id} -o %i | wc -l`)) === "0", 500);
+      // Each is asked in the way that tells it soonest: Slurm's `sbatch --wait` looks ever more rarely.
+      const id = await shell(`sbatch --parsable ${shell === ours ? "--wait" : ""} --array=1-${tasks} --wrap true`);
+      if (shell !== ours) await until(async () => (await shell(`squeue -h -j ${id} -o %i | wc -l`)) === "0", 100);
     });
   const beside = (time: (shell: Shell) => Promise<number>, rounds: number) =>
     alternate(

@@ -1,6 +1,7 @@
 import { basename } from "node:path";
 import type { Command } from "commander";
-import { print, table } from "../../cli/terminal/output.ts";
+import { print } from "../../cli/terminal/output.ts";
+import { table } from "../../cli/terminal/table.ts";
 import { mean, sum } from "../statistics.ts";
 import { TraceError } from "./csv.ts";
 import { allocationAt, runExperiment } from "./fragmentation.ts";

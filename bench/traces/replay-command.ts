@@ -1,5 +1,6 @@
 import type { Command } from "commander";
-import { print, table } from "../../cli/terminal/output.ts";
+import { print } from "../../cli/terminal/output.ts";
+import { table } from "../../cli/terminal/table.ts";
 import { CARDS_PER_WORKER_MAX } from "../../src/protocol/limits.ts";
 import { TraceError } from "./csv.ts";
 import { FirstFitPolicy } from "./first-fit-policy.ts";

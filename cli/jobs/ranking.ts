@@ -2,7 +2,8 @@
 
 import type { JobView } from "../../src/protocol/job.ts";
 import { formatMetric, type MetricValue } from "../../src/protocol/metrics.ts";
-import { type Cell, shorten } from "../terminal/output.ts";
+import { shorten } from "../terminal/output.ts";
+import type { Cell } from "../terminal/table.ts";
 
 export const METRIC_COLUMNS_MAX = 12;
 const TEXT_LENGTH_MAX = 40;

@@ -2,7 +2,8 @@ import type { Client } from "../../src/client/client.ts";
 import { formatDuration } from "../../src/protocol/format.ts";
 import type { JsonOption } from "../parsing/help.ts";
 import { describeCounts } from "../terminal/describe.ts";
-import { print, table } from "../terminal/output.ts";
+import { print } from "../terminal/output.ts";
+import { table } from "../terminal/table.ts";
 import { type Share, ShareMeter, type Tally } from "./tally.ts";
 
 const SUMMARY_INTERVAL_MS = 5000;

@@ -1,7 +1,6 @@
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { PassThrough, type Writable } from "node:stream";
-import stringWidth from "string-width";
 import type { JsonOption } from "../parsing/help.ts";
 
 /** Makes people's text safe for a terminal: nothing in it can move the cursor, start a line or reverse the reading order. */
@@ -39,18 +38,6 @@ export async function exitWhenFlushed(): Promise<never> {
     [process.stdout, process.stderr].map((stream) => new Promise((resolve) => stream.write("", resolve))),
   );
   process.exit();
-}
-
-export type Cell = string | number | null | undefined;
-
-/** The last column is never padded, so it is the place for long text. */
-export function table(rows: Cell[][]): string {
-  const cells = rows.map((row) => row.map((cell) => plain(`${cell ?? "-"}`)));
-  const widths = (cells[0] ?? []).map((_, column) =>
-    cells.reduce((widest, row) => Math.max(widest, stringWidth(row[column] ?? "")), 0),
-  );
-  const pad = (cell: string, column: number) => cell + " ".repeat((widths[column] ?? 0) - stringWidth(cell));
-  return cells.map((row) => row.map(pad).join("  ").trimEnd()).join("\n");
 }
 
 export function shorten(text: string, lengthMax: number): string {

@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { parseMebibytes, parseSeconds } from "../../cli/parsing/units.ts";
 import { combine } from "../../cli/specs/layers.ts";
 import { readSpecFile } from "../../cli/specs/spec-file.ts";
-import { table } from "../../cli/terminal/output.ts";
+import { table } from "../../cli/terminal/table.ts";
 import { formatDuration } from "../../src/protocol/format.ts";
 import { scratchFor } from "../support/scratch.ts";
 

@@ -4,7 +4,8 @@ import { LOCATION_HINTS } from "../../../src/protocol/endpoints/clusters.ts";
 import type { AnswerOf } from "../../../src/protocol/endpoints.ts";
 import { connect } from "../../login.ts";
 import { defineCommand, examples, type JsonOption } from "../../parsing/help.ts";
-import { print, say, table } from "../../terminal/output.ts";
+import { print, say } from "../../terminal/output.ts";
+import { table } from "../../terminal/table.ts";
 
 export function addClusterCommands(program: Command): void {
   const cluster = program

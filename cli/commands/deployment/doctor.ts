@@ -3,7 +3,8 @@ import { stateDirOf } from "../../machine/agent-options.ts";
 import { checkMachine } from "../../machine/checks.ts";
 import { checkConnection } from "../../machine/connection-checks.ts";
 import { defineCommand, type JsonOption } from "../../parsing/help.ts";
-import { print, table } from "../../terminal/output.ts";
+import { print } from "../../terminal/output.ts";
+import { table } from "../../terminal/table.ts";
 
 export function addDoctorCommand(program: Command): void {
   defineCommand(

@@ -4,8 +4,9 @@ import { formatBytes, formatList, plural } from "../../../src/protocol/format.ts
 import { connect, defaultStateDir } from "../../login.ts";
 import { defineCommand, examples, type JsonOption } from "../../parsing/help.ts";
 import { describeAge } from "../../terminal/describe.ts";
-import { print, say, table } from "../../terminal/output.ts";
+import { print, say } from "../../terminal/output.ts";
 import { ProgressLine, progressBar } from "../../terminal/progress.ts";
+import { table } from "../../terminal/table.ts";
 
 /** A transfer that ends sooner shows no progress. */
 const QUIET_MS = 1000;

@@ -11,7 +11,8 @@ import { connect } from "../../login.ts";
 import { defineCommand, type JsonOption } from "../../parsing/help.ts";
 import { parseCount } from "../../parsing/units.ts";
 import { describeAge, describeCounts, describeGpus } from "../../terminal/describe.ts";
-import { type Cell, print, say, shorten, table } from "../../terminal/output.ts";
+import { print, say, shorten } from "../../terminal/output.ts";
+import { type Cell, table } from "../../terminal/table.ts";
 
 interface Options extends JsonOption {
   state?: JobState;

@@ -1,8 +1,9 @@
 import type { Command } from "commander";
 import { connect } from "../../login.ts";
 import { defineCommand, examples, type JsonOption } from "../../parsing/help.ts";
-import { print, table } from "../../terminal/output.ts";
+import { print } from "../../terminal/output.ts";
 import { readHidden } from "../../terminal/prompt.ts";
+import { table } from "../../terminal/table.ts";
 
 export function addSecretCommands(program: Command): void {
   const secret = program

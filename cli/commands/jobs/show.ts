@@ -15,7 +15,8 @@ import { resolveJob } from "../../jobs/references.ts";
 import { connect } from "../../login.ts";
 import { defineCommand, type JsonOption } from "../../parsing/help.ts";
 import { describeAge, describeOutcome } from "../../terminal/describe.ts";
-import { type Cell, plain, print, table } from "../../terminal/output.ts";
+import { plain, print } from "../../terminal/output.ts";
+import { type Cell, table } from "../../terminal/table.ts";
 
 const HEADROOM = 1.25;
 const SUGGESTION_STEP_MIB = 256;

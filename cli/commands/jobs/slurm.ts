@@ -8,7 +8,8 @@ import { DEFAULT_PARTITION } from "../../../src/protocol/slurm/job.ts";
 import { connect } from "../../login.ts";
 import { defineCommand, examples, type JsonOption } from "../../parsing/help.ts";
 import { collectPair } from "../../parsing/units.ts";
-import { print, say, table } from "../../terminal/output.ts";
+import { print, say } from "../../terminal/output.ts";
+import { table } from "../../terminal/table.ts";
 
 /** labq's scripts are far smaller, so a larger file need not be read. */
 const SCRIPT_BYTES_MAX = 16_384;

@@ -5,8 +5,9 @@ import { installLines } from "../../../src/protocol/version.ts";
 import { connect, parseToken, parseUrl, saveLogin } from "../../login.ts";
 import { defineCommand, examples, type JsonOption } from "../../parsing/help.ts";
 import { parseSeconds } from "../../parsing/units.ts";
-import { plain, print, say, table } from "../../terminal/output.ts";
+import { plain, print, say } from "../../terminal/output.ts";
 import { readHidden } from "../../terminal/prompt.ts";
+import { table } from "../../terminal/table.ts";
 
 export function addAccessCommands(program: Command): void {
   defineCommand(

@@ -5,7 +5,8 @@ import type { QueueView } from "../../../src/protocol/queue.ts";
 import { connect } from "../../login.ts";
 import { defineCommand, examples, type JsonOption } from "../../parsing/help.ts";
 import { collectList, orNone, parseNumber, parseSeconds } from "../../parsing/units.ts";
-import { type Cell, print, say, table } from "../../terminal/output.ts";
+import { print, say } from "../../terminal/output.ts";
+import { type Cell, table } from "../../terminal/table.ts";
 
 type Limit = number | "none";
 

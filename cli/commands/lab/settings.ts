@@ -5,7 +5,8 @@ import type { ClusterSettings } from "../../../src/protocol/settings.ts";
 import { connect } from "../../login.ts";
 import { defineCommand, type JsonOption } from "../../parsing/help.ts";
 import { orNone, parseCount, parseGigabytes, parseSeconds } from "../../parsing/units.ts";
-import { print, table } from "../../terminal/output.ts";
+import { print } from "../../terminal/output.ts";
+import { table } from "../../terminal/table.ts";
 
 const TIME = { value: "<time>", parse: orNone(parseSeconds), format: formatDuration };
 const COUNT = { value: "<count>", parse: orNone(parseCount), format: formatNumber };

@@ -7,7 +7,8 @@ import { installLines } from "../../../src/protocol/version.ts";
 import { connect } from "../../login.ts";
 import { defineCommand, examples, type JsonOption } from "../../parsing/help.ts";
 import { orNone, parseCount, parseGigabytes, parseSeconds } from "../../parsing/units.ts";
-import { print, say, table } from "../../terminal/output.ts";
+import { print, say } from "../../terminal/output.ts";
+import { table } from "../../terminal/table.ts";
 
 const UNIX_USER = [
   "--unix-user <account>",

@@ -4,7 +4,8 @@ import type { GpuView, WorkerView } from "../../../src/protocol/worker.ts";
 import { connect } from "../../login.ts";
 import { defineCommand, examples, type JsonOption } from "../../parsing/help.ts";
 import { describeAge } from "../../terminal/describe.ts";
-import { type Cell, print, shorten, table } from "../../terminal/output.ts";
+import { print, shorten } from "../../terminal/output.ts";
+import { type Cell, table } from "../../terminal/table.ts";
 
 const NO_WORKERS = 'No workers yet. An admin makes a join token with "labq token create NOTE --role agent".';
 

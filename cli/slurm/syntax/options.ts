@@ -1,7 +1,6 @@
 // Reads a command line as Slurm's commands do, by a table that is also their help and their docs.
 
 import { SetupError } from "../../../src/node/setup-error.ts";
-import { table } from "../../terminal/output.ts";
 
 /** The release whose behaviour is followed. Tools read the number to choose their options. */
 export const VERSION_LINE = "slurm-labq 22.05.8";
@@ -102,6 +101,10 @@ export function usageOf(name: string, { short, value }: OptionRow): string {
 }
 
 function describeOptions(rows: OptionTable): string {
-  const lines = Object.entries(rows).map(([name, row]) => [usageOf(name, row), row.fate, row.note.replaceAll("`", "")]);
-  return table([["OPTION", "UNDER LABQ", ""], ...lines]);
+  const options = Object.entries(rows).map(([name, row]) => ({ ...row, usage: usageOf(name, row) }));
+  const lines = [{ usage: "OPTION", fate: "UNDER LABQ", note: "" }, ...options];
+  const width = Math.max(...lines.map(({ usage }) => usage.length));
+  return lines
+    .map(({ usage, fate, note }) => `${usage.padEnd(width)}  ${fate.padEnd(10)}  ${note.replaceAll("`", "")}`.trimEnd())
+    .join("\n");
 }
