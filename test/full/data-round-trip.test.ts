@@ -5,9 +5,9 @@ import { expect, test, vi } from "vitest";
 import { onDisk, walk } from "../../src/node/trees/walk.ts";
 import { CHUNK_BYTES } from "../../src/protocol/data/tree.ts";
 import { MIB } from "../../src/protocol/limits.ts";
+import { contentsOf, pull, push, pushByHand, spiedOn } from "../data/support.ts";
 import { startLab } from "../support/lab.ts";
 import { eventually } from "../support/scratch.ts";
-import { contentsOf, pull, push, pushByHand, spiedOn } from "./support.ts";
 
 const NAMES = ["a", "a.b", "a-", "A", "-rf", "new\nline", "caf\xc3\xa9", "caf\xe9", "\xff", " ", '"\\', "...", "%41"];
 const paths = fc.array(fc.constantFrom(...NAMES), { minLength: 1, maxLength: 3 });

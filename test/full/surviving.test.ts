@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import { expect, test } from "vitest";
-import { Lab, startLab } from "../../support/lab.ts";
-import { eventually, isAlive } from "../../support/scratch.ts";
+import { Lab, startLab } from "../support/lab.ts";
+import { eventually, isAlive } from "../support/scratch.ts";
 
 const numbers = (from, to) => Array.from({ length: to - from + 1 }, (_, index) => `${from + index}\n`).join("");
 

@@ -1,13 +1,13 @@
 import fs from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
-import { StateDir } from "../../../agent/machine/state-dir.ts";
-import { Builds } from "../../../agent/prepare/deps/builds.ts";
-import { Contents } from "../../../agent/prepare/deps/contents.ts";
-import { KINDS } from "../../../agent/prepare/deps/kinds.ts";
-import { kindOfDeps } from "../../../src/protocol/deps.ts";
-import { startLab } from "../../support/lab.ts";
-import { eventually, isAlive, scratchFor } from "../../support/scratch.ts";
+import { StateDir } from "../../agent/machine/state-dir.ts";
+import { Builds } from "../../agent/prepare/deps/builds.ts";
+import { Contents } from "../../agent/prepare/deps/contents.ts";
+import { KINDS } from "../../agent/prepare/deps/kinds.ts";
+import { kindOfDeps } from "../../src/protocol/deps.ts";
+import { startLab } from "../support/lab.ts";
+import { eventually, isAlive, scratchFor } from "../support/scratch.ts";
 
 /** A stand-in for `uv sync`, which notes its pid and runs the script. */
 function fakeUv(lab, script = "") {

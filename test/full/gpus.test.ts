@@ -1,8 +1,8 @@
 import os from "node:os";
 import { expect, test } from "vitest";
-import { startLab } from "../../support/lab.ts";
-import { cardId, fakeNvidiaSmi } from "../../support/nvidia.ts";
-import { eventually, isAlive } from "../../support/scratch.ts";
+import { startLab } from "../support/lab.ts";
+import { cardId, fakeNvidiaSmi } from "../support/nvidia.ts";
+import { eventually, isAlive } from "../support/scratch.ts";
 
 const LAPTOP = { model: "NVIDIA GeForce RTX 3050 Laptop GPU", totalMiB: 4096, reservedMiB: 200 };
 

@@ -1,9 +1,9 @@
 import { execFileSync } from "node:child_process";
 import { expect, test } from "vitest";
-import { onTerminal, shows, startWaitingJob } from "../../support/entering.ts";
-import { startLab } from "../../support/lab.ts";
-import { eventually } from "../../support/scratch.ts";
-import { cancelTrainer, trainerSource } from "../../support/trainer.ts";
+import { onTerminal, shows, startWaitingJob } from "../support/entering.ts";
+import { startLab } from "../support/lab.ts";
+import { eventually } from "../support/scratch.ts";
+import { cancelTrainer, trainerSource } from "../support/trainer.ts";
 
 const lastJob = async (lab) => (await lab.call("listJobs", { query: {} })).jobs[0];
 
