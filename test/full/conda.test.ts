@@ -1,4 +1,5 @@
 import fs from "node:fs";
+import path from "node:path";
 import { expect, test } from "vitest";
 import { condaEnvironment } from "../support/conda.ts";
 import { startLab } from "../support/lab.ts";
@@ -6,12 +7,17 @@ import { startLab } from "../support/lab.ts";
 /** What names conda's own program, which labq does not need, and what each shell sets for itself. */
 const IGNORED = /^(CONDA_(EXE|PYTHON_EXE)|_CE_\w+|_CONDA_\w+|PS1|SHLVL|_|OLDPWD|TMPDIR|LABQ_\w+|BASH_FUNC_\S+)$/;
 
+/** conda adds a folder of its own, and tidies the others' spelling. */
+const foldersIn = (searchPath) =>
+  searchPath
+    .replace(/[^:]*condabin:/, "")
+    .split(":")
+    .map((folder) => path.resolve(folder));
+
 function parse(text) {
   const pairs = text.split("\0").map((pair) => [pair.split("=")[0], pair.slice(pair.indexOf("=") + 1)]);
   const kept = pairs.filter(([name]) => name && !IGNORED.test(name));
-  return Object.fromEntries(
-    kept.map(([name, value]) => [name, name === "PATH" ? value.replace(/[^:]*condabin:/, "") : value]),
-  );
+  return Object.fromEntries(kept.map(([name, value]) => [name, name === "PATH" ? foldersIn(value) : value]));
 }
 
 test("--conda sets what the real `conda activate` sets", async (context) => {
