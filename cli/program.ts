@@ -13,6 +13,7 @@ import { addGetCommand } from "./commands/jobs/get.ts";
 import { addListCommand } from "./commands/jobs/list.ts";
 import { addLogCommands } from "./commands/jobs/logs.ts";
 import { addMetricsCommand } from "./commands/jobs/metrics.ts";
+import { addNotifyCommands } from "./commands/jobs/notify.ts";
 import { addRerunCommand } from "./commands/jobs/rerun.ts";
 import { addSecretCommands } from "./commands/jobs/secrets.ts";
 import { addShowCommands } from "./commands/jobs/show.ts";
@@ -20,6 +21,7 @@ import { addSlurmCommands } from "./commands/jobs/slurm.ts";
 import { addSubmitCommands } from "./commands/jobs/submit.ts";
 import { addWatchCommand } from "./commands/jobs/watch.ts";
 import { addAccessCommands } from "./commands/lab/access.ts";
+import { addBackupCommands } from "./commands/lab/backup.ts";
 import { addDashboardCommand } from "./commands/lab/dashboard.ts";
 import { addExportCommand } from "./commands/lab/export.ts";
 import { addQueueCommands } from "./commands/lab/queues.ts";
@@ -43,6 +45,7 @@ for (const add of [
   addGetCommand,
   addDataCommands,
   addSecretCommands,
+  addNotifyCommands,
   addSlurmCommands,
 ])
   add(program);
@@ -57,6 +60,7 @@ for (const add of [
   addDashboardCommand,
   addSettingsCommand,
   addExportCommand,
+  addBackupCommands,
 ])
   add(program);
 program.commandsGroup("Running labq:");

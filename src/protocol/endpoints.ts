@@ -2,6 +2,7 @@
 // the client takes its types from it, and /openapi.json is made of it.
 
 import type * as z from "zod";
+import { backupEndpoints } from "./endpoints/backups.ts";
 import { browserEndpoints } from "./endpoints/browsers.ts";
 import { bundleEndpoints } from "./endpoints/bundles.ts";
 import { callEndpoints } from "./endpoints/calls.ts";
@@ -12,6 +13,7 @@ import { datasetEndpoints } from "./endpoints/datasets.ts";
 import { fileEndpoints } from "./endpoints/files.ts";
 import { jobEndpoints } from "./endpoints/jobs.ts";
 import { ledgerEndpoints } from "./endpoints/ledger.ts";
+import { notificationEndpoints } from "./endpoints/notifications.ts";
 import { peopleEndpoints } from "./endpoints/people.ts";
 import { queueEndpoints } from "./endpoints/queues.ts";
 import { stepEndpoints } from "./endpoints/steps.ts";
@@ -31,6 +33,8 @@ export const endpoints = {
   ...queueEndpoints,
   ...workerEndpoints,
   ...peopleEndpoints,
+  ...notificationEndpoints,
+  ...backupEndpoints,
   ...browserEndpoints,
   ...clusterEndpoints,
 };

@@ -7,6 +7,7 @@ import * as bundleHandlers from "./access/bundles.ts";
 import { putSecret, revealSecrets } from "./access/secrets.ts";
 import { signGrant, TICKET_SECONDS } from "./access/signing.ts";
 import { createToken, removeUser, revokeToken } from "./access/tokens.ts";
+import * as backupHandlers from "./backups.ts";
 import { submitInParts } from "./batch.ts";
 import * as clusterHandlers from "./clusters.ts";
 import * as callHandlers from "./files/calls.ts";
@@ -16,6 +17,7 @@ import { readLog, streamLog } from "./files/logs.ts";
 import { listInput, listOutputs, readOutput } from "./files/outputs.ts";
 import { readMetrics } from "./files/series.ts";
 import * as snapshotHandlers from "./files/snapshots.ts";
+import * as notificationHandlers from "./notifications.ts";
 import { callScheduler, isUpgrade, openSchedulerSocket, passThrough } from "./objects/calls.ts";
 import { relay } from "./objects/channels.ts";
 import type { Handler } from "./serve.ts";
@@ -50,6 +52,8 @@ export const handlers: { [Name in EndpointName]?: Handler<Name> } = {
   ...bundleHandlers,
   ...browserHandlers,
   ...clusterHandlers,
+  ...notificationHandlers,
+  ...backupHandlers,
   createToken,
   revokeToken,
   removeUser,

@@ -13,12 +13,12 @@ import { dispatch, onAccept } from "../jobs/dispatch.ts";
 import { type InputFor, type OperationName, type OutputOf, operations } from "../operations/index.ts";
 import type { Cluster } from "../state/cluster.ts";
 import { type LastingParts, openCluster } from "../state/cluster.ts";
-import type { Delivery } from "../state/notices.ts";
 import { Step } from "../state/step.ts";
 import { Collector } from "../trees/collector.ts";
 import { notifyWatchers } from "../views/watchers.ts";
 import { disconnect, onHello } from "../workers/connections.ts";
 import { onPreparing, onReport } from "../workers/reports.ts";
+import { deliver } from "./deliveries.ts";
 import { doTimedDuties, nextDeadlineMs, nextTimerMs } from "./timed-duties.ts";
 
 /** An alarm this late has been dropped by the platform, and is set again. */
@@ -100,7 +100,8 @@ export class Engine {
         return done;
       });
       cluster.step.outbox.deliver(this.#host);
-      for (const delivery of cluster.notices.takeDeliveries()) void this.#deliver(delivery);
+      for (const delivery of cluster.notices.takeDeliveries())
+        void deliver(this.#host, (work) => this.step(work), delivery);
       this.#wakeBy(nextDeadlineMs(cluster), nowMs);
       this.#setTimer(nextTimerMs(cluster));
       return result;
@@ -110,12 +111,6 @@ export class Engine {
       this.#parts = undefined;
       throw error;
     }
-  }
-
-  /** Outside any step, so that a slow webhook delays nothing. If the object restarts meanwhile, the notice is resent. */
-  async #deliver(delivery: Delivery): Promise<void> {
-    const failure = await this.#host.post(delivery.url, { text: delivery.text });
-    this.step((cluster) => cluster.notices.recordDelivery(delivery, failure, cluster.step.nowMs));
   }
 
   /** If R2 fails, the rows stay, and a later step plans the batch again. */

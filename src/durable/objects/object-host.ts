@@ -4,6 +4,10 @@ import { closeSocket, hasExpired, openSockets, sendTo } from "./sockets.ts";
 
 const POST_TIMEOUT_MS = 10_000;
 
+export interface Bindings {
+  FILES: R2Bucket;
+}
+
 export interface Attachment {
   openedAtMs: number;
   connection?: Connection;
@@ -15,7 +19,7 @@ export function attachmentOf(socket: WebSocket): Attachment {
 }
 
 /** The engine's host, on a Durable Object. */
-export function hostOf(state: DurableObjectState, bucket: R2Bucket): Host {
+export function hostOf(state: DurableObjectState, env: Bindings): Host {
   const { storage } = state;
   let rowsWritten = 0;
   let timeout: ReturnType<typeof setTimeout> | null = null;
@@ -28,7 +32,7 @@ export function hostOf(state: DurableObjectState, bucket: R2Bucket): Host {
   };
   return {
     sql,
-    files: filesOf(bucket, state.id.name),
+    files: filesOf(env.FILES, state.id.name),
     now: () => Date.now(),
     randomId: () => crypto.randomUUID().replaceAll("-", "").slice(-16),
     transaction: (work) => storage.transactionSync(work),

@@ -11,7 +11,7 @@ import { type InputFor, type OperationName, type OutputOf, operations } from "..
 import { type Encoded, encodeAnswer } from "./answers.ts";
 import { FolderSearch } from "./folder-search.ts";
 import { FreshMetrics } from "./fresh-metrics.ts";
-import { type Attachment, attachmentOf, hostOf } from "./object-host.ts";
+import { type Attachment, attachmentOf, type Bindings, hostOf } from "./object-host.ts";
 import { ReadingCollector } from "./readings.ts";
 import { acceptSocket, answerPings, closeSocket, isOpen, sendTo } from "./sockets.ts";
 
@@ -24,10 +24,6 @@ export interface SocketCall {
 
 /** Long enough for an agent to dial again, and shorter than the wait that it is then given. */
 const LIMIT_MEMORY_MS = 30_000;
-
-interface Bindings {
-  FILES: R2Bucket;
-}
 
 /** One cluster's queue and worker registry. This class only connects the platform's events to the engine. */
 export class Scheduler extends DurableObject<Bindings> {
@@ -42,7 +38,7 @@ export class Scheduler extends DurableObject<Bindings> {
     super(state, env);
     answerPings(state);
     void state.blockConcurrencyWhile(async () => {
-      this.#engine = new Engine(hostOf(state, env.FILES), await state.storage.getAlarm());
+      this.#engine = new Engine(hostOf(state, env), await state.storage.getAlarm());
     });
   }
 

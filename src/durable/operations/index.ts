@@ -3,6 +3,7 @@ import type { EndpointName } from "../../protocol/endpoints.ts";
 import type { Actor } from "../access/actor.ts";
 import type { Cluster } from "../state/cluster.ts";
 import * as agents from "./agents.ts";
+import * as backups from "./backups.ts";
 import * as browsers from "./browsers.ts";
 import * as checks from "./checks.ts";
 import * as calls from "./data/calls.ts";
@@ -15,6 +16,7 @@ import * as jobControl from "./job-control.ts";
 import * as jobSets from "./job-sets.ts";
 import * as jobs from "./jobs.ts";
 import * as metrics from "./metrics.ts";
+import * as notifications from "./notifications.ts";
 import * as people from "./people.ts";
 import * as queues from "./queues.ts";
 import * as relayed from "./relayed.ts";
@@ -64,6 +66,8 @@ export const operations = {
   ...workers,
   ...tokens,
   ...agents,
+  ...notifications,
+  ...backups,
 } satisfies Record<OperationName, (cluster: Cluster, actor: Actor, input: never) => unknown>;
 
 /** The Directory keeps the list of clusters, so those endpoints have no operation here. */

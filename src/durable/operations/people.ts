@@ -21,7 +21,7 @@ export function putUser(
 }
 
 export function removeUser(
-  cluster: Parts<"host" | "stores" | "scheduling" | "chores" | "jobWriter" | "step">,
+  cluster: Parts<"host" | "stores" | "scheduling" | "chores" | "notices" | "jobWriter" | "step">,
   actor: Actor,
   { params: { name }, query }: InputOf<"removeUser">,
 ): AnswerOf<"removeUser"> {
@@ -41,6 +41,7 @@ export function removeUser(
       members: settings.members.filter((member) => member !== name),
     };
   }
+  cluster.notices.forgetPerson(name);
   stores.people.delete(name);
   if (query.jobs === "cancel") {
     const reason = { code: "cancelled", message: `cancelled by ${actor.name}, who removed ${name}` };

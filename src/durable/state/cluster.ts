@@ -47,7 +47,7 @@ export function openCluster(host: Host, nowMs: number): LastingParts {
   const chores = new Chores(sql);
   const scheduling = new SchedulingCache(sql, stores, chores, workerRecords.all());
   const offers = new Offers(scheduling, () => host.randomId());
-  const notices = new Notices(sql, stores.queues);
+  const notices = new Notices(sql, stores);
   const ofJobWriter = { stores, scheduling, offers, chores, deadlines: new Deadlines(), notices };
   return {
     ...ofJobWriter,

@@ -1,5 +1,6 @@
 // Messages for queues' webhooks. Each queue has at most one waiting, which gathers whatever happens
 // meanwhile, so a sweep of a thousand failures is a few messages and a few rows.
+
 import { isoTime } from "../../protocol/format.ts";
 import { ENDED_STATES, LIVE_STATES } from "../../protocol/job.ts";
 import type { QueueView } from "../../protocol/queue.ts";
@@ -8,6 +9,7 @@ import type { Sql } from "../host.ts";
 import type { JobSet } from "../storage/job-sets.ts";
 import type { QueueStore } from "../storage/queues.ts";
 import { RecordTable } from "../storage/records.ts";
+import type { Stores } from "../storage/stores.ts";
 
 const FAILURES_NAMED_MAX = 20;
 const LINES_MAX = 50;
@@ -44,7 +46,7 @@ export class Notices {
   readonly #changed = new Set<string>();
   readonly #deliveries: Delivery[] = [];
 
-  constructor(sql: Sql, queues: QueueStore) {
+  constructor(sql: Sql, { queues }: Stores) {
     this.#table = new RecordTable(sql, "notices", "name");
     this.#queues = queues;
     this.#waiting = new Map(this.#table.all().map((notice) => [notice.queue, notice]));
@@ -69,6 +71,10 @@ export class Notices {
   workerHeldBack(queue: string, name: string, why: string): void {
     this.#add(queue, `Worker ${name} is ${why}`);
   }
+
+  tellPerson(_person: string, _line: string): void {}
+
+  forgetPerson(_person: string): void {}
 
   nextDueMs(): number {
     return Math.min(...[...this.#waiting.values()].map(({ dueMs }) => dueMs ?? Number.POSITIVE_INFINITY));
