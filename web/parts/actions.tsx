@@ -1,6 +1,9 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
+import { sleep } from "../../src/client/backoff.ts";
 import { messageOf } from "../../src/protocol/format.ts";
+
+const DOUBLE_PRESS_MS = 600;
 
 export interface Action {
   isBusy: boolean;
@@ -25,15 +28,27 @@ export function useAction(): Action {
 interface ButtonProps {
   action: Action;
   work(): Promise<unknown>;
-  /** A confirmation to ask for first, if the action cannot be undone. */
-  question?: string;
+  /** A confirmation to ask for first, if the action cannot be undone. A function can look up what is at stake. */
+  question?: string | (() => Promise<string>);
   children: ComponentChildren;
 }
 
+/**
+ * Its work often puts another button in its place, which the second half of a double press must not reach. So it ignores
+ * what the browser counts as a second click, and its action stays busy for a moment, which covers taps and keys too.
+ */
 export function ActionButton({ action, work, question, children }: ButtonProps) {
-  const onClick = () => (question === undefined || confirm(question)) && action.run(work);
+  const press = async () => {
+    if (question && !confirm(typeof question === "string" ? question : await question())) return;
+    await Promise.all([work(), sleep(DOUBLE_PRESS_MS)]);
+  };
   return (
-    <button type="button" class={question && "danger"} aria-disabled={action.isBusy} onClick={onClick}>
+    <button
+      type="button"
+      class={question ? "danger" : undefined}
+      aria-disabled={action.isBusy}
+      onClick={({ detail: clicks }) => clicks <= 1 && action.run(press)}
+    >
       {children}
     </button>
   );
@@ -68,13 +83,18 @@ export function ActionForm({ action, label, work, children }: FormProps) {
 
 export function Commands({ lines }: { lines: string[] }) {
   const text = lines.join("\n");
-  const [copied, setCopied] = useState("");
+  const [last, setLast] = useState({ text: "", outcome: "" });
+  const copy = () =>
+    navigator.clipboard.writeText(text).then(
+      () => setLast({ text, outcome: "Copied" }),
+      () => setLast({ text, outcome: "Copy it by hand" }),
+    );
   return (
     <div class="commands">
       <pre>{text}</pre>
       {isSecureContext && (
-        <button type="button" onClick={() => navigator.clipboard.writeText(text).then(() => setCopied(text))}>
-          {copied === text ? "Copied" : "Copy"}
+        <button type="button" onClick={copy}>
+          {last.text === text ? last.outcome : "Copy"}
         </button>
       )}
     </div>
