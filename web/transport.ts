@@ -1,5 +1,5 @@
 import { Client } from "../src/client/client.ts";
-import type { SocketListener, Transport } from "../src/client/transport.ts";
+import type { Reply, Sending, SocketListener, Transport } from "../src/client/transport.ts";
 import { type AnswerOf, endpoints, splitRoute } from "../src/protocol/endpoints.ts";
 import { CLOSE } from "../src/protocol/frames.ts";
 
@@ -11,16 +11,17 @@ export function clientFor(token: string): Client {
 export function browserTransport(signal?: AbortSignal): Transport {
   const abandoned = () => refusal(499, "abandoned", "nobody waits for this any more");
   return {
-    send: async (url, sending) =>
-      signal?.aborted ? abandoned() : fetch(url, { ...(sending as RequestInit), redirect: "manual" }),
+    send: async (url, sending) => (signal?.aborted ? abandoned() : send(url, sending)),
 
     async connect(url, headers, listener) {
       if (signal?.aborted) return abandoned();
       const { method, path } = splitRoute(endpoints.createBrowserTicket);
       const body = JSON.stringify({ path: url.pathname + url.search });
-      const response = await fetch(path, { method, headers, body, signal: AbortSignal.timeout(30_000) });
+      const response = await send(new URL(path, url), { method, headers, body, signal: AbortSignal.timeout(30_000) });
       if (!response.ok) return response;
-      const { ticket } = (await response.json()) as AnswerOf<"createBrowserTicket">;
+      const { ticket } = JSON.parse(
+        new TextDecoder().decode(await response.arrayBuffer()),
+      ) as AnswerOf<"createBrowserTicket">;
       if (signal?.aborted) return abandoned();
       const address = new URL(url.href.replace(/^http/, "ws"));
       address.searchParams.set("ticket", ticket);
@@ -29,6 +30,20 @@ export function browserTransport(signal?: AbortSignal): Transport {
       return isOpen ? undefined : refusal(409, "conflict", "the socket did not open");
     },
   };
+}
+
+async function send(url: URL, sending: Sending): Promise<Reply> {
+  const response = await fetch(url, { ...(sending as RequestInit), redirect: "manual" }).catch(reword);
+  // labq never redirects. A gate such as Cloudflare Access does, once its own sign-in has lapsed.
+  if (response.type === "opaqueredirect")
+    return refusal(403, "not_labq", "a sign-in page stands in front of labq; reload this page");
+  const { ok, status, headers, body } = response;
+  return { ok, status, headers, body, arrayBuffer: () => response.arrayBuffer().catch(reword) };
+}
+
+/** Each browser has its own words for a failure of the network, and none gives the cause. */
+function reword(error: unknown): never {
+  throw error instanceof TypeError ? new Error("the connection failed") : error;
 }
 
 function open(url: URL, listener: SocketListener, signal: AbortSignal | undefined): Promise<boolean> {

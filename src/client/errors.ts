@@ -37,9 +37,14 @@ export function hasStatus(error: unknown, status: number): error is RequestError
 export function unanswered(url: URL, error: unknown): RequestError {
   let cause = error;
   while (cause instanceof Error && cause.cause instanceof Error) cause = cause.cause;
-  const detail = cause instanceof Error ? cause.message || String(Reflect.get(cause, "code")) : String(cause);
+  const detail = cause instanceof Error ? describeFailure(cause) : String(cause);
   const hint = /certificate/i.test(detail) ? "; for a private CA, set NODE_EXTRA_CA_CERTS" : "";
   return new RequestError(0, "unreachable", `cannot reach ${url.origin}: ${detail}${hint}`);
+}
+
+function describeFailure(error: Error): string {
+  if (error.name === "TimeoutError") return "it did not answer in time";
+  return error.message || String(Reflect.get(error, "code"));
 }
 
 export async function refusalOf(url: URL, response: Reply): Promise<RequestError> {

@@ -2,7 +2,11 @@ import { closest, distance } from "fastest-levenshtein";
 import * as z from "zod";
 // Reaching this through `z.core` would put all of zod's locales in every bundle.
 import { toDotPath } from "zod/v4/core";
+import { complaintAbout } from "./complaints.ts";
 import { ApiError } from "./errors.ts";
+
+// For every schema that has no words of its own, in the Worker and in each client.
+z.config({ customError: complaintAbout });
 
 export interface Flaw {
   path: PropertyKey[];

@@ -36,6 +36,12 @@ test("a refusal is not retried, nor a request that could act twice", async () =>
   expect(requests).toHaveLength(2);
 });
 
+test("a request that times out says so in plain words", async () => {
+  const send = () => Promise.reject(new DOMException("signal timed out", "TimeoutError"));
+  const client = new Client({ url: "https://labq.test", token: "t", transport: { send }, patienceMs: 0 });
+  await expect(client.call("getStats")).rejects.toThrow("cannot reach https://labq.test: it did not answer in time");
+});
+
 test.for([
   { marks: { retryable: true }, isIdempotent: true, calls: 3, code: "unavailable" },
   { marks: { retryable: true }, isIdempotent: false, calls: 1, code: "unavailable" },
