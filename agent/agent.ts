@@ -19,7 +19,7 @@ import { VISITS_FEATURE } from "../src/protocol/visit.ts";
 import { type Card, inventory as inventorySchema } from "../src/protocol/worker.ts";
 import { Runner, type RunnerOptions } from "./attempts/runner.ts";
 import { CheckpointHolder } from "./checkpoints/holder.ts";
-import { join } from "./connection/join.ts";
+import { isRevoked, join } from "./connection/join.ts";
 import { Link } from "./connection/link.ts";
 import { Session } from "./connection/session.ts";
 import { serveSocket, serveVisit } from "./enter/server.ts";
@@ -42,7 +42,7 @@ const HOSTNAME_WAIT_MS = 200;
 
 export interface AgentOptions extends Declared, Omit<RunnerOptions, "lanAddress" | "machineCpus"> {
   url?: string;
-  /** Needed only until the agent has joined. */
+  /** Needed only to join, or to join again after being removed. */
   token?: string;
   name?: string;
   stateDir: string;
@@ -189,9 +189,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     session.reportCondition();
   }, CONDITION_INTERVAL_MS);
   const finished = link.run().catch((error: unknown) => {
-    throw new SetupError(
-      `${identity.name} was turned away: ${messageOf(error)}. To join anew, move ${state.path} aside`,
-    );
+    const remedy = `If it was removed, start it again with a join token. To join as a new machine, move ${state.path} aside`;
+    throw new SetupError(`${identity.name} was turned away: ${messageOf(error)}. ${remedy}`);
   });
   return {
     ready: ready.promise,
@@ -207,7 +206,11 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
 
 async function joined(state: StateDir, identity: Identity, { url, token }: AgentOptions): Promise<Required<Identity>> {
   const { credential } = identity;
-  if (credential !== undefined && identity.url !== undefined) return { ...identity, url: identity.url, credential };
+  if (credential !== undefined && identity.url !== undefined) {
+    // A token for another address must not replace a credential that may still be good at its own.
+    const mustRejoin = token !== undefined && url === identity.url && (await isRevoked(createClient(url, credential)));
+    if (!mustRejoin) return { ...identity, url: identity.url, credential };
+  }
   if (url === undefined || token === undefined) {
     throw new SetupError(
       'to join, set LABQ_URL and LABQ_TOKEN; an admin makes the token with "labq token create NOTE --role agent"',
