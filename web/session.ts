@@ -1,6 +1,7 @@
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
 import type { Client } from "../src/client/client.ts";
+import { hasStatus } from "../src/client/errors.ts";
 import type { AnswerOf } from "../src/protocol/endpoints.ts";
 import type { Feed } from "./feed.ts";
 import { clientFor } from "./transport.ts";
@@ -22,11 +23,33 @@ export function useSession(): Session {
   return session;
 }
 
+/** Ends the browser's earlier session, which nobody could sign out of once it has been replaced. */
 export async function signInWithCode(code: string): Promise<Login> {
   const { token } = await clientFor(code).call("createSession");
   const login = { ...(await clientFor(token).call("getCaller")), token };
-  localStorage.setItem(STORAGE_KEY, JSON.stringify(login));
+  const earlier = savedLogin();
+  try {
+    localStorage.setItem(STORAGE_KEY, JSON.stringify(login));
+  } catch {
+    throw new Error("this browser does not let the page store a session; allow this site to keep data");
+  }
+  if (earlier) await endSession(earlier).catch(() => {});
   return login;
+}
+
+/** Forgets the session at once, which signs every tab out, and then has the scheduler end it. */
+export async function signOut(login: Login): Promise<void> {
+  const saved = savedLogin();
+  localStorage.removeItem(STORAGE_KEY);
+  await Promise.all([login, ...(saved && saved.token !== login.token ? [saved] : [])].map(endSession));
+}
+
+async function endSession({ token }: Login): Promise<void> {
+  await clientFor(token)
+    .call("endSession")
+    .catch((error: unknown) => {
+      if (!hasStatus(error, 401)) throw error;
+    });
 }
 
 /** The token is traded for a session, so the browser never keeps it. */

@@ -20,6 +20,7 @@ export type Caller = (
 ) & {
   /** Given when a browser's session stands in for the token. */
   sessionEndsAtMs?: number;
+  sessionId?: string;
 };
 
 /** The credentials of all of a person's jobs count as one token, so that many jobs get no more requests or sockets. */

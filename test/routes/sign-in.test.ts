@@ -1,8 +1,10 @@
 import { sign } from "hono/jwt";
 import { expect, test } from "vitest";
 import { Channel } from "../../src/client/channel.ts";
+import { pathOf } from "../../src/client/client.ts";
 import { CLOSE } from "../../src/protocol/frames.ts";
 import { signInCodeIn } from "../../src/protocol/sign-in.ts";
+import { VirtualLab } from "../simulation/virtual-lab.ts";
 import { ADMIN_TOKEN, startLab } from "../support/lab.ts";
 
 const SECRETS = { LABQ_ADMIN_TOKEN: ADMIN_TOKEN, LABQ_SIGNING_KEY: "a-signing-key-for-these-tests" };
@@ -93,4 +95,45 @@ test("a ticket allows the one request that it names, and no more than its maker 
     expect(await get(`${other}ticket=${ticket}`), other).toBe(401);
   expect([await get(`${path}&ticket=${ana.token}`), await statusOf(lab, ticket)]).toEqual([401, 401]);
   await expect(ticketFor(lab.client, "/v1/tokens")).rejects.toMatchObject({ status: 400 });
+});
+
+test("signing out ends one session with its tickets and sockets, and no other of the same token", async (context) => {
+  const lab = await startLab(context, SECRETS);
+  await lab.addAgent("one");
+  const job = await lab.until(await lab.submit({ command: `echo begun; ${lab.gate()}` }), "running");
+  const [leaving, staying] = [await sessionOf(lab.client), await sessionOf(lab.client)];
+  const open = async ({ client }, target) => {
+    const path = `${target}${target.includes("?") ? "&" : "?"}ticket=${await ticketFor(client, target)}`;
+    return Channel.open((listener) => client.with({ token: "none" }).connectAt(path, listener));
+  };
+  const stream = pathOf("streamLog", { params: { id: job.id } });
+  const channels = [await open(leaving, "/v1/watch"), await open(leaving, stream), await open(staying, "/v1/watch")];
+  const ticket = await ticketFor(leaving.client, "/v1/watch");
+
+  await leaving.client.call("endSession");
+  await expect
+    .poll(() => channels.map(({ closing }) => closing?.code))
+    .toEqual([CLOSE.revoked, CLOSE.revoked, undefined]);
+  channels[2].close();
+  await lab.evict();
+  expect([await statusOf(lab, leaving.token), await statusOf(lab, staying.token)]).toEqual([401, 200]);
+  const unused = Channel.open((listener) => lab.client.connectAt(`/v1/watch?ticket=${ticket}`, listener));
+  await expect(unused).rejects.toThrow("the session has been signed out");
+  await expect(lab.call("endSession")).rejects.toMatchObject({ status: 400 });
+
+  const earlierRelease = await reissued(staying.token, { sessionId: undefined });
+  await lab.client.with({ token: earlierRelease }).call("endSession");
+  expect([await statusOf(lab, earlierRelease), await statusOf(lab, leaving.token)]).toEqual([401, 401]);
+});
+
+test("an ended session is stored only until it would have expired", () => {
+  const lab = new VirtualLab();
+  const signOut = (sessionId, seconds) =>
+    lab.call("endSession", {}, { kind: "root", sessionId, sessionEndsAtMs: lab.time.nowMs + seconds * 1000 });
+  signOut("short", 60);
+  signOut("long", 3600);
+  lab.pass(61);
+  signOut("later", 60);
+  const keys = lab.scheduler.engine.step(({ host }) => host.sql.all("SELECT key FROM meta WHERE key LIKE 'ended%'"));
+  expect(keys.map(({ key }) => key.split(":").at(-1))).toEqual(["later", "long"]);
 });

@@ -5,9 +5,10 @@ import { CLOSE } from "../../protocol/frames.ts";
 import type { Job } from "../../scheduling/model/job.ts";
 import { tags } from "../host.ts";
 import type { Parts } from "../state/cluster.ts";
+import { EndedSessions } from "../storage/ended-sessions.ts";
 import { requireHolder, requireJobsRight } from "./job-credential.ts";
 
-const ROOT: Actor = { id: "root", name: "admin", role: "admin" };
+export const ROOT: Actor = { id: "root", name: "admin", role: "admin" };
 
 /** A caller whose token is neither revoked nor expired. */
 export interface Actor {
@@ -19,19 +20,22 @@ export interface Actor {
   expiresAtMs?: number;
   /** Set when the caller is this job, with its own credential. */
   jobId?: number;
+  /** Set when a browser's session stands in for the token. */
+  session?: { id: string; endsAtMs: number };
 }
 
 export function authorize(
-  cluster: Parts<"stores" | "scheduling" | "rateLimiter" | "step">,
+  cluster: Parts<"host" | "stores" | "scheduling" | "rateLimiter" | "step">,
   caller: Caller,
   endpoint: EndpointName,
   input?: unknown,
 ): Actor {
-  const { stores, rateLimiter, step } = cluster;
+  const { host, stores, rateLimiter, step } = cluster;
   const actor = identify(cluster, caller);
   const rate = stores.settings.value.maxRequestsPerSecond;
-  // An admin who has set the rate too low must still be able to raise it.
-  if (rate !== null && endpoint !== "changeSettings" && !rateLimiter.admits(actor.id, rate, step.nowMs)) {
+  // An admin who has set the rate too low must still be able to raise it, and anybody to sign out.
+  const isLimited = endpoint !== "changeSettings" && endpoint !== "endSession";
+  if (rate !== null && isLimited && !rateLimiter.admits(actor.id, rate, step.nowMs)) {
     throw new ApiError(
       "rate_limited",
       `a token may make ${rate} requests a second, and a large one counts as several; slow down, or submit in batches`,
@@ -42,10 +46,13 @@ export function authorize(
     throw new ApiError("forbidden", `this needs the role ${roles.join(" or ")}; the token's role is ${actor.role}`);
   }
   if (actor.jobId !== undefined) requireJobsRight(cluster, actor.jobId, endpoint, input);
-  const { sessionEndsAtMs } = caller;
+  const { sessionEndsAtMs, sessionId = "" } = caller;
   if (sessionEndsAtMs === undefined) return actor;
   if (sessionEndsAtMs <= step.nowMs) throw new ApiError("unauthorized", "the session has expired");
-  return { ...actor, expiresAtMs: Math.min(sessionEndsAtMs, actor.expiresAtMs ?? sessionEndsAtMs) };
+  if (new EndedSessions(host.sql).has(sessionId, sessionEndsAtMs))
+    throw new ApiError("unauthorized", "the session has been signed out");
+  const expiresAtMs = Math.min(sessionEndsAtMs, actor.expiresAtMs ?? sessionEndsAtMs);
+  return { ...actor, expiresAtMs, session: { id: sessionId, endsAtMs: sessionEndsAtMs } };
 }
 
 function identify({ stores, scheduling, step }: Parts<"stores" | "scheduling" | "step">, caller: Caller): Actor {

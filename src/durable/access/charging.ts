@@ -9,6 +9,8 @@ import type { Actor } from "./actor.ts";
 const UNMEASURED: EndpointName[] = [
   ...(["createSignInCode", "createBrowserTicket", "submitJob", "submitJobs", "retryJob", "cancelJob"] as const),
   ...(["rerunJob", "retryJobSet", "cancelJobSet"] as const),
+  // Signing out writes a row, but no budget may refuse it. The limit on signing in bounds it.
+  "endSession",
 ];
 /** A socket opens with a GET, and these may add to a job's history. They check the budget only when they do. */
 const SOCKETS_THAT_WRITE: EndpointName[] = ["enterJob", "forwardJob"];

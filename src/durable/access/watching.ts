@@ -13,8 +13,9 @@ export function admitWatcher({ host }: Parts<"host">, actor: Actor, tag: string,
   if (host.countSockets(tagOf(actor)) >= WATCHES_PER_TOKEN_MAX) throw refuse(`${WATCHES_PER_TOKEN_MAX} sockets open`);
   if (host.countSockets(tagOf(actor), tag) >= SAME_WATCHES_PER_TOKEN_MAX)
     throw refuse(`${SAME_WATCHES_PER_TOKEN_MAX} sockets that watch the same thing`);
+  const sessionTags = actor.session ? [tags.token(actor.session.id)] : [];
   return {
-    tags: [tag, tagOf(actor), ...(watchesFiles ? [tags.files, tags.filesOf(tag)] : [])],
+    tags: [tag, tagOf(actor), ...sessionTags, ...(watchesFiles ? [tags.files, tags.filesOf(tag)] : [])],
     expiresAtMs: actor.expiresAtMs,
     greetings: watchesFiles ? [WATCHES_FILES] : [],
   };

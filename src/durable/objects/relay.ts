@@ -10,6 +10,8 @@ export interface RelayEnd {
   side: "agent" | "client";
   /** The client's token, so that revoking it can close the channel. */
   tokenId?: string;
+  /** A browser's session, which is revoked as a token is. */
+  sessionId?: string;
   expiresAtMs?: number;
 }
 
@@ -27,7 +29,7 @@ export class Relay extends DurableObject<unknown> {
       return new Response(null, { status: 429 });
     const { socket, response } = acceptSocket(this.ctx, [
       tagOf(end),
-      ...(end.tokenId ? [tags.token(end.tokenId)] : []),
+      ...[end.tokenId, end.sessionId].flatMap((id) => (id ? tags.token(id) : [])),
     ]);
     socket.serializeAttachment(end);
     const peer = this.#peerOf(socket);

@@ -1,9 +1,11 @@
 import { ApiError } from "../../protocol/errors.ts";
+import { CLOSE } from "../../protocol/frames.ts";
 import type { Actor } from "../access/actor.ts";
 import { admitWatcher } from "../access/watching.ts";
 import { type Admission, tags } from "../host.ts";
 import { CHANGED } from "../state/announcer.ts";
 import type { Parts } from "../state/cluster.ts";
+import { EndedSessions } from "../storage/ended-sessions.ts";
 import { Cell } from "../storage/records.ts";
 
 const SPENT_CODES_MAX = 1000;
@@ -35,6 +37,14 @@ export function createSession(
     throw new ApiError("limit_reached", `${actor.name} has signed in too often; try again in ten minutes`);
   cell.set([...spent, { ...code, person: actor.name }]);
   return { expiresAtMs: actor.expiresAtMs };
+}
+
+export function endSession({ host, step }: Parts<"host" | "step">, { session }: Actor): { sessionId: string } {
+  if (!session)
+    throw new ApiError("invalid_request", "send a session as the bearer token; a token is ended by revoking it");
+  new EndedSessions(host.sql).add(session.id, session.endsAtMs, step.nowMs);
+  step.outbox.close(tags.token(session.id), CLOSE.revoked, "the session has been signed out");
+  return { sessionId: session.id };
 }
 
 /** The first message reports a change, since the client cannot know what it missed. */

@@ -3,7 +3,7 @@ import * as z from "zod";
 import { timestamp } from "../fields.ts";
 import { PATH_LENGTH_MAX } from "../limits.ts";
 import { closedObject } from "../validate.ts";
-import { type Endpoint, READERS } from "./common.ts";
+import { type Endpoint, nothing, READERS } from "./common.ts";
 
 export const browserEndpoints = {
   createSignInCode: {
@@ -19,6 +19,12 @@ export const browserEndpoints = {
     roles: READERS,
     answer: z.object({ token: z.string(), expiresAt: timestamp }),
     statuses: [201],
+  },
+  endSession: {
+    route: "DELETE /v1/sessions/current",
+    summary: "End the session that is sent as the bearer token, with its tickets and sockets",
+    roles: READERS,
+    answer: nothing,
   },
   createBrowserTicket: {
     route: "POST /v1/tickets",

@@ -5,7 +5,7 @@ import { ApiError } from "../../protocol/errors.ts";
 import type { AppContext } from "../context.ts";
 import { type Grant, secretsOf, signGrant } from "./signing.ts";
 
-type Delegation = Pick<Grant, "use" | "path" | "jti" | "sessionEndsAtMs">;
+type Delegation = Pick<Grant, "use" | "path" | "jti" | "sessionEndsAtMs" | "sessionId">;
 
 export async function delegate(c: AppContext, delegation: Delegation, lifetimeSeconds: number): Promise<string> {
   const { caller, cluster } = c.var;
@@ -13,10 +13,12 @@ export async function delegate(c: AppContext, delegation: Delegation, lifetimeSe
   return signGrant(c.env, { cluster, sub, ...delegation }, lifetimeSeconds);
 }
 
-export async function delegatorOf(c: AppContext, { sub, sessionEndsAtMs }: Grant): Promise<Caller> {
-  if (!sub.startsWith("root:")) return { kind: "token", id: sub, sessionEndsAtMs };
+export async function delegatorOf(c: AppContext, { sub, sessionEndsAtMs, sessionId }: Grant): Promise<Caller> {
+  // An earlier release gave its sessions no id, so their token and expiry stand for one.
+  const session = sessionEndsAtMs ? { sessionEndsAtMs, sessionId: sessionId ?? `${sub}:${sessionEndsAtMs}` } : {};
+  if (!sub.startsWith("root:")) return { kind: "token", id: sub, ...session };
   if (sub !== (await rootSubjectOf(c))) throw new ApiError("unauthorized", "LABQ_ADMIN_TOKEN has been changed");
-  return { kind: "root", sessionEndsAtMs };
+  return { kind: "root", ...session };
 }
 
 /** Changes with LABQ_ADMIN_TOKEN, which ends its sessions. The signing key is hashed in to prevent offline guessing. */

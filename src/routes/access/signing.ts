@@ -38,6 +38,7 @@ export const grant = z.object({
   /** The one request that a browser's ticket allows. */
   path: z.string().optional(),
   sessionEndsAtMs: z.number().optional(),
+  sessionId: z.string().optional(),
 });
 export type Grant = z.infer<typeof grant>;
 

@@ -20,6 +20,7 @@ export function joinChannel(c: AppContext, channel: string, expiresAtMs: number 
     channel,
     side: "client",
     tokenId: caller.kind === "token" || caller.kind === "job" ? caller.id : undefined,
+    sessionId: caller.sessionId,
     expiresAtMs,
   });
 }
