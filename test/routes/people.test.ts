@@ -33,7 +33,7 @@ test("a person is added with one line, and removed with all that was theirs, on 
   expect((await lab.inspect()).rows).toMatchObject({ secrets: 0, tokens: 0, people: 0 });
   const { entries } = await lab.call("listAudit", { query: {} });
   expect(entries.map(({ who, action }) => `${who} ${action}`)).toEqual(
-    ["removeUser", "putQueue", "createToken", "putUser"].map((action) => `admin ${action}`),
+    ["removeUser", "putQueue", "putUser", "createToken"].map((action) => `admin ${action}`),
   );
   const queue = await lab.call("getQueue", { params: { queue: "vision" } });
   expect([queue.members, JSON.stringify([entries, queue]).includes("placeholder")]).toEqual([["ben"], false]);

@@ -1,8 +1,10 @@
 import { type Command, Option } from "commander";
 import { SetupError } from "../../../src/node/setup-error.ts";
 import { ROLES, type Role, type UserView } from "../../../src/protocol/access.ts";
+import { endpoints } from "../../../src/protocol/endpoints.ts";
 import { formatMemory, plural } from "../../../src/protocol/format.ts";
 import { MIB_PER_GB } from "../../../src/protocol/limits.ts";
+import { validate } from "../../../src/protocol/validate.ts";
 import { installLines } from "../../../src/protocol/version.ts";
 import { connect } from "../../login.ts";
 import { defineCommand, examples, type JsonOption } from "../../parsing/help.ts";
@@ -98,14 +100,15 @@ async function add(
   options: JsonOption & { role: Role; unixUser?: string; expiresIn?: number },
 ): Promise<void> {
   const client = connect();
-  const person = await client.call("putUser", {
-    params: { name },
-    body: { unixUser: options.unixUser === "none" ? null : options.unixUser },
-  });
-  if (person.roles.length > 0) say(`${name} is here already, so this is one more token for the same person`);
+  const body = validate(endpoints.putUser.body, { unixUser: options.unixUser === "none" ? null : options.unixUser });
+  const { users } = await client.call("listUsers");
+  // The token comes first, since only its role shows whether the name may be had. A refusal then changes nothing.
   const created = await client.call("createToken", {
     body: { name, role: options.role, expiresInSeconds: options.expiresIn },
   });
+  await client.call("putUser", { params: { name }, body });
+  if (users.some((each) => each.name === name && each.roles.length > 0))
+    say(`${name} is here already, so this is one more token for the same person`);
   const { node, python } = installLines(client.url);
   print(options, created, () => `${node} && labq login ${client.url} ${created.token}`);
   if (!options.json) say(`send ${name} that line, which is shown only now. For a notebook: ${python}`);

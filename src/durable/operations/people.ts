@@ -2,6 +2,7 @@ import { jobsTokenIdOf, type TokenView, type UserView } from "../../protocol/acc
 import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import { type Actor, revoke } from "../access/actor.ts";
+import { requireFreeName } from "../access/names.ts";
 import { cancelAll } from "../jobs/bulk.ts";
 import type { Parts } from "../state/cluster.ts";
 
@@ -15,7 +16,9 @@ export function putUser(
   _: Actor,
   { params: { name }, body }: InputOf<"putUser">,
 ): UserView {
-  const person = { name, unixUser: null, ...stores.people.get(name), ...body };
+  const known = stores.people.get(name);
+  if (!known) requireFreeName({ stores }, name);
+  const person = { name, unixUser: null, ...known, ...body };
   stores.people.put(name, person);
   return view(person, stores.tokens.all(), step.nowMs);
 }

@@ -3,6 +3,7 @@ import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import { isoTime } from "../../protocol/format.ts";
 import { type Actor, revoke } from "../access/actor.ts";
+import { requireFreeName, requireRoleFitsName } from "../access/names.ts";
 import type { Admission } from "../host.ts";
 import type { Parts } from "../state/cluster.ts";
 
@@ -23,7 +24,11 @@ export function createToken(
   const { name, role, expiresInSeconds } = body;
   const expiresAt = expiresInSeconds === undefined ? null : isoTime(step.nowMs + expiresInSeconds * 1000);
   const token = { id: host.randomId(), name, role, createdAt: isoTime(step.nowMs), expiresAt };
-  if (role !== "agent" && !stores.people.get(name)) stores.people.put(name, { name, unixUser: null });
+  requireRoleFitsName({ stores }, name, role);
+  if (role !== "agent" && !stores.people.get(name)) {
+    requireFreeName({ stores }, name);
+    stores.people.put(name, { name, unixUser: null });
+  }
   stores.tokens.put(token.id, token);
   return token;
 }
