@@ -5,17 +5,12 @@ import { sleep } from "../src/client/backoff.ts";
 import { createClient } from "../src/node/network.ts";
 import { BOOT_ID, sinceBootMs } from "../src/node/processes.ts";
 import { SetupError } from "../src/node/setup-error.ts";
-import { CHECKPOINTS_FEATURE } from "../src/protocol/checkpoints.ts";
 import { contentIdOf } from "../src/protocol/data/inputs.ts";
-import { FEATURES } from "../src/protocol/features.ts";
+import { AGENT_FEATURES } from "../src/protocol/features.ts";
 import { messageOf, plural } from "../src/protocol/format.ts";
 import { MIB } from "../src/protocol/limits.ts";
-import { METRICS_FEATURE } from "../src/protocol/metrics.ts";
-import { SIGNALS_FEATURE } from "../src/protocol/signals.ts";
-import { STEPS_FEATURE } from "../src/protocol/step.ts";
 import { validate } from "../src/protocol/validate.ts";
 import { VERSION } from "../src/protocol/version.ts";
-import { VISITS_FEATURE } from "../src/protocol/visit.ts";
 import { type Card, inventory as inventorySchema } from "../src/protocol/worker.ts";
 import { Runner, type RunnerOptions } from "./attempts/runner.ts";
 import { CheckpointHolder } from "./checkpoints/holder.ts";
@@ -113,7 +108,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       journalId: identity.journalId,
       bootId: BOOT_ID,
       version: VERSION,
-      features: [...FEATURES, VISITS_FEATURE, CHECKPOINTS_FEATURE, SIGNALS_FEATURE, STEPS_FEATURE, METRICS_FEATURE],
+      features: AGENT_FEATURES,
       inventory,
     }),
     condition: () => ({

@@ -92,8 +92,10 @@ export class Attempt {
   ): Promise<void> {
     const { ref, execution } = this;
     const { session, gpus, note } = this.#services;
-    const gpuJob = new GpuJob(execution, (usage) =>
-      session.report({ type: "usage", ref, usage, metrics: this.metrics?.summary() }),
+    const gpuJob = new GpuJob(
+      execution,
+      (usage) => session.report({ type: "usage", ref, usage, metrics: this.metrics?.summary() }),
+      () => this.visits.isAnybodyAtWork,
     );
     gpus.admit(gpuJob);
     const tender = setInterval(() => {
@@ -131,7 +133,7 @@ export class Attempt {
     this.hasExited = true;
     note(`job ${ref.jobId}: ${ending.failure?.message ?? `exited with code ${ending.exitCode}`}`);
     await Promise.all([
-      this.#report({ type: "exited", ref, exit }),
+      this.#report({ type: "exited", ref, exit, agoSeconds: execution.endedAgoSeconds() || undefined }),
       exit.log === undefined && this.#storeLog(),
       this.#storeSeries(),
       this.#storeOutputs(ending).then(() => {

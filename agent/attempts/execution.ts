@@ -116,6 +116,11 @@ export class Execution {
       this.#supervisor.renewLease(contactMs);
   }
 
+  /** How long ago the attempt ended. That is long only if no agent was running then. */
+  endedAgoSeconds(): number {
+    return Math.floor(this.#supervisor.doneAgoMs() / 1000);
+  }
+
   /** The command's own process, as PID:START. */
   main(): string | undefined {
     return this.#supervisor.main();
@@ -175,7 +180,7 @@ export class Execution {
   #unstartedReason(error: unknown): Reason {
     if (this.#stopped.signal.aborted) return this.#failure ?? { code: "stopped", message: "stopped before it started" };
     if (!(error instanceof PreparationAborted)) return this.#startFailure(error);
-    const message = `its preparation on ${this.#worker} took so long that it would have delayed a job with a reservation`;
+    const message = `its preparation on ${this.#worker} took so long that it would have delayed a job with a reservation, or run into a planned drain`;
     return { code: PREPARATION_OVERRAN, message };
   }
 

@@ -304,7 +304,10 @@ export class Session {
   #resend(sentBeforeMs: number): void {
     for (const pending of this.#unacknowledged.values()) {
       if (pending.sentAtMs >= sentBeforeMs) continue;
+      const { report, sentAtMs } = pending;
       pending.sentAtMs = this.#host.nowMs();
+      if (report.type === "exited")
+        pending.report = { ...report, agoSeconds: (report.agoSeconds ?? 0) + (pending.sentAtMs - sentAtMs) / 1000 };
       this.#send(pending.report);
     }
   }

@@ -12,6 +12,8 @@ import type { VisitProcess } from "./visit-process.ts";
 
 const KILLED = 128 + 9;
 const TIMER_MS_MAX = 2 ** 31 - 1;
+/** A person who has sent nothing for this long has left the shell open, and is not at work in it. */
+const PAUSE_MS_MAX = 15 * 60_000;
 
 export interface VisitHost {
   abandonedAfterSeconds: number;
@@ -41,6 +43,7 @@ export class Visit<Process extends ServedProcess = VisitProcess> {
   readonly #silence: NodeJS.Timeout;
   #channel: Channel | undefined;
   #isResumable = true;
+  #lastInputMs = performance.now();
   hasClientLeft = false;
 
   constructor(process: Process, host: VisitHost) {
@@ -79,8 +82,10 @@ export class Visit<Process extends ServedProcess = VisitProcess> {
     try {
       for (let next = await channel.next(); next !== null && this.#channel === channel; next = await channel.next()) {
         this.hear();
+        const { received } = streams;
         if (typeof next === "string") this.#obey(next);
         else streams.receive(next);
+        if (streams.received > received) this.#lastInputMs = performance.now();
       }
     } catch {
       channel.close(CLOSE.badMessage);
@@ -95,6 +100,10 @@ export class Visit<Process extends ServedProcess = VisitProcess> {
 
   get isConnected(): boolean {
     return this.#channel !== undefined && !this.#channel.closing;
+  }
+
+  get isAttended(): boolean {
+    return this.isConnected && performance.now() - this.#lastInputMs < PAUSE_MS_MAX;
   }
 
   /** Starts the wait for a silent client anew. */

@@ -46,6 +46,7 @@ export class Visits {
   readonly #visits = new Map<string, Promise<Visit>>();
   /** The ids of those that an earlier agent started. */
   readonly #takenOver = new Set<string>();
+  readonly #hosted = new Set<Visit>();
   #console: Visit | undefined;
   #consoleClient: ConsoleClient | undefined;
   #isRunning = false;
@@ -77,6 +78,10 @@ export class Visits {
     streams.widenWindow();
     await Promise.race([process.ended, sleep(DRAIN_MS_MAX)]);
     process.remove();
+  }
+
+  get isAnybodyAtWork(): boolean {
+    return [this.#console, ...this.#hosted].some((visit) => visit?.isAttended);
   }
 
   /** The visit that a socket is for, which is started unless it has been. */
@@ -139,7 +144,7 @@ export class Visits {
   #host(id: string, process: VisitProcess): Visit {
     const execution = this.#execution;
     const marker = execution.visitors.markerOf(id);
-    return new Visit(process, {
+    const visit: Visit = new Visit(process, {
       abandonedAfterSeconds: this.#abandonedAfterSeconds(),
       isSilenceExcused: () => this.#isRunning && !this.#isConnected(),
       // The owner of an interactive job may be at work in another shell, or in an editor over ssh.
@@ -151,9 +156,12 @@ export class Visits {
       explainKill: () => (this.#isRunning ? execution.visitors.whyStopped : "the job has ended"),
       onLeft: () => {
         this.#visits.delete(id);
+        this.#hosted.delete(visit);
         withoutDisk(() => process.remove());
       },
     });
+    this.#hosted.add(visit);
+    return visit;
   }
 
   #openConsole(): void {

@@ -26,6 +26,8 @@ const PEAK_GROWTH = 1.1;
 /** Records one attempt's use of GPUs, and stops the attempt if it goes over its share or works on a card that it does not hold. */
 export class GpuJob {
   readonly execution: Execution;
+  /** Whether its owner is at work in it, so that its cards do not count as idle. */
+  readonly isAttended: () => boolean;
   readonly #report: (usage: GpuUsage) => void;
   readonly #meterFile: string;
   readonly #meter: Meter;
@@ -35,7 +37,8 @@ export class GpuJob {
   #visitorsStoppedAtMs = Number.NEGATIVE_INFINITY;
   #reported: { seconds: number; usage: GpuUsage } | undefined;
 
-  constructor(execution: Execution, report: (usage: GpuUsage) => void) {
+  constructor(execution: Execution, report: (usage: GpuUsage) => void, isAttended = () => false) {
+    this.isAttended = isAttended;
     this.execution = execution;
     this.#report = report;
     this.#meterFile = path.join(execution.dir, "usage.json");
@@ -44,6 +47,10 @@ export class GpuJob {
 
   get id(): number {
     return this.execution.entry.order.ref.jobId;
+  }
+
+  get hasStarted(): boolean {
+    return this.execution.main() !== undefined;
   }
 
   get cardIds(): string[] {

@@ -7,7 +7,7 @@ const LEAK_EVIDENCE_SECONDS = 600;
 const LEAK_GROWTH = 1.1;
 const LEAK_WINDOWS = 4;
 const IDLE_SECONDS = 1800;
-const IDLE_PERCENT = 1;
+export const IDLE_PERCENT = 1;
 
 type Point = GpuUsage["series"][number];
 

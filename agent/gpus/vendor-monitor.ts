@@ -6,6 +6,7 @@ import type { Source } from "../devices/device.ts";
 import { type Attribution, Attributor } from "./attribution.ts";
 import { CardWatch, isWorkingByHand } from "./card-watch.ts";
 import type { GpuJob } from "./gpu-job.ts";
+import { IdleWatch } from "./idle-watch.ts";
 import { VendorCards } from "./vendor-cards.ts";
 
 const SAMPLE_INTERVAL_MS = 5000;
@@ -19,6 +20,7 @@ export class VendorMonitor {
   readonly #vendor: VendorCards;
   readonly #jobs = new Set<GpuJob>();
   readonly #attributor = new Attributor();
+  readonly #idleWatch = new IdleWatch();
   readonly #watches = new Map<string, CardWatch>();
   readonly #assessed = new Map<string, { card: Card; sample: Attribution }>();
   /** By card id, the job that has left the card since it was last measured. */
@@ -58,7 +60,8 @@ export class VendorMonitor {
     return this.#vendor.devices.map(({ card, usedMiB, utilizationPercent, temperatureCelsius, powerWatts }) => {
       const working = this.#assessed.get(card.id)?.sample.foreign.filter(isWorkingByHand) ?? [];
       const byHand = working.slice(0, 32).map((each) => ({ user: each.user ?? "unknown", usedMiB: each.usedMiB }));
-      return { id: card.id, usedMiB, utilizationPercent, temperatureCelsius, powerWatts, byHand };
+      const idleSeconds = this.#idleWatch.idleSecondsOf(card.id, sinceBootMs());
+      return { id: card.id, usedMiB, utilizationPercent, temperatureCelsius, powerWatts, byHand, idleSeconds };
     });
   }
 
@@ -114,6 +117,7 @@ export class VendorMonitor {
       const { id } = sample.device.card;
       this.#assessed.set(id, { card: this.#watchOf(id).assess(sample, nowMs), sample });
     }
+    this.#idleWatch.observe(this.#vendor.fault === null ? devices : [], jobs, nowMs);
     this.#hasSampled = true;
     const { fault } = this.#vendor;
     if (fault !== faultBefore)

@@ -165,6 +165,12 @@ export class Supervisor {
     };
   }
 
+  /** By the wall clock, which is the only one that its files keep. 0 if it has not said that it is done. */
+  doneAgoMs(): number {
+    const doneAtMs = fs.statSync(this.#file("done"), { throwIfNoEntry: false })?.ctimeMs;
+    return Math.max(0, Date.now() - (doneAtMs ?? Number.POSITIVE_INFINITY));
+  }
+
   /** For an attempt of an earlier boot, whose stopped container the engine has kept. */
   async removeContainer(): Promise<void> {
     const file = this.#file("remove-container.sh");

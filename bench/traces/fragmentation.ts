@@ -87,8 +87,15 @@ export class Placer {
     if (!option) return null;
     const jobId = this.#history.push(option.worker);
     const assignments = [assignmentOf(shape, option)];
-    const owner = { jobId, queue: "trace", jobSetId: NO_JOB_SET, priority: 0, isService: false };
-    fleet.setAllocation(jobId, { ...owner, shape, assignments, startedAtMs: 0, runningAtMs: 0, status: "running" });
+    const job = { jobId, owner: "trace", queue: "trace", jobSetId: NO_JOB_SET, priority: 0, isService: false };
+    fleet.setAllocation(jobId, {
+      ...job,
+      shape,
+      assignments,
+      startedAtMs: 0,
+      runningAtMs: 0,
+      status: "running",
+    });
     return option.worker;
   }
 

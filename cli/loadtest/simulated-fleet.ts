@@ -52,7 +52,7 @@ export class SimulatedFleet {
     for (const worker of this.#workers) worker.close();
     for (const { name } of this.#workers) {
       try {
-        await this.#admin.call("loseWorker", { params: { name } });
+        await this.#admin.call("loseWorker", { params: { name }, query: {} });
         await this.#admin.call("removeWorker", { params: { name } });
       } catch (error) {
         if (!hasStatus(error, 404)) throw error;

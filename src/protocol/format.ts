@@ -51,6 +51,11 @@ export function isoTime(timeMs: number): string {
   return new Date(timeMs).toISOString();
 }
 
+/** To the second, in UTC. */
+export function formatTime(timeMs: number): string {
+  return `${isoTime(timeMs).slice(0, 19)}Z`;
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

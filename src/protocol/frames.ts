@@ -122,7 +122,8 @@ export const agentFrame = z.discriminatedUnion("type", [
   report("condition", { condition: storableCondition }),
   report("started", { ref: attemptRef }),
   report("usage", { ref: attemptRef, usage: storableUsage, metrics }),
-  report("exited", { ref: attemptRef, exit }),
+  /** `agoSeconds` is how long before the sending of this frame the attempt ended. */
+  report("exited", { ref: attemptRef, exit, agoSeconds: z.number().min(0).optional() }),
   report("logStored", { ref: attemptRef, metrics }),
   report("outputsStored", { ref: attemptRef, isPartial: z.boolean() }),
 ]);

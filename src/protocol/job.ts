@@ -75,6 +75,7 @@ export const jobView = z
       .describe("The spec's inputs, each with the version that it got"),
     ...attemptView.shape,
     submittedAt: timestamp,
+    queuedAt: timestamp.optional().describe("When it last joined the queue: at its submit, or for another attempt"),
     metrics: metricValues.optional().describe("The last value of each name that it has written to LABQ_METRICS"),
     metricsSkippedLines: z.int().optional().describe("The bad lines of the last attempt that wrote metrics"),
     metricsWarnings: z.array(z.string()).optional().describe("The limits on metrics that this attempt passed"),

@@ -38,6 +38,7 @@ export const CLUSTERS_MAX = 1000;
 export const QUEUES_MAX = 1000;
 export const SHAPES_PER_QUEUE_MAX = 1000;
 export const POOLS_PER_QUEUE_MAX = 100;
+export const OWNERS_PER_WORKER_MAX = 100;
 export const WORKERS_MAX = 10_000;
 
 export const INLINE_LOG_BYTES_MAX = 4 * KIB;

@@ -9,7 +9,22 @@ const queueSettings = z.object({
   members: z.array(name).max(1000),
   defaultTimeLimitSeconds: durationSeconds.nullable(),
   maxTimeLimitSeconds: durationSeconds.nullable(),
+  idleLimitSeconds: durationSeconds
+    .nullable()
+    .optional()
+    .describe("A job whose cards have been idle this long is cancelled, if another job waits for them"),
+  shareLogs: z
+    .boolean()
+    .optional()
+    .describe("Members may read the logs, metrics and outputs of the jobs submitted since this was set"),
 });
+
+const boostable = queueSettings.pick({ weight: true, maxGpus: true }).partial();
+
+export const queueBoost = closedObject({ ...boostable.shape, forSeconds: durationSeconds }).refine(
+  ({ weight, maxGpus }) => weight !== undefined || maxGpus !== undefined,
+  "must have a weight or maxGpus",
+);
 
 const webhookUrl = z
   .url({ protocol: /^https?$/ })
@@ -29,6 +44,9 @@ export const queueView = z
   .object({
     name: z.string(),
     ...queueSettings.shape,
+    boost: z
+      .object({ until: timestamp, before: boostable.describe("The values that it then goes back to") })
+      .optional(),
     hasWebhook: z.boolean(),
     lastWebhookFailure: z
       .object({ at: timestamp, message: z.string() })
@@ -36,7 +54,11 @@ export const queueView = z
       .describe("Shown to admins, if a delivery has failed since the webhook was set"),
     counts,
     gpus: z.number().describe("Cards held now; a share counts as its fraction"),
-    share: z.number().describe("The largest fraction it holds of the lab's GPUs, CPUs or memory"),
+    share: z
+      .number()
+      .describe(
+        "The largest fraction it holds of the connected workers' GPUs, CPUs or memory. Owners' use of their own workers is left out",
+      ),
     fairShare: z.number().describe("Its weight over that of all queues with work"),
   })
   .meta({ id: "Queue" });
@@ -77,6 +99,7 @@ export const stats = z.object({
 });
 
 export type QueueSettings = z.infer<typeof queueSettings> & { webhookUrl?: string | null };
+export type Boostable = z.infer<typeof boostable>;
 export type Counts = z.infer<typeof counts>;
 export type QueueView = z.infer<typeof queueView>;
 export type JobSetView = z.infer<typeof jobSetView>;

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { backend, boundedRecord, jobId, labels, name, timestamp, withinBytes } from "./fields.ts";
+import { backend, boundedRecord, durationSeconds, jobId, labels, name, timestamp, withinBytes } from "./fields.ts";
 import {
   CACHE_KEY_LENGTH_MAX,
   CACHE_KEYS_MAX,
@@ -8,6 +8,7 @@ import {
   LACKS_MAX,
   PATH_LENGTH_MAX,
 } from "./limits.ts";
+import { closedObject } from "./validate.ts";
 
 const mebibytes = z.number().min(0).max(1e9);
 const cardId = withinBytes(z.string().min(1), CARD_ID_BYTES_MAX);
@@ -79,11 +80,18 @@ export const cardReading = z.object({
   temperatureCelsius: z.number().nullable(),
   powerWatts: z.number().nullable(),
   byHand: z.array(z.object({ user: z.string().max(100), usedMiB: mebibytes.nullable() })).max(32),
+  idleSeconds: z.number().min(0).optional().describe("For how long its jobs have been seen to leave it idle"),
 });
 
 const cardView = card.pick({ id: true, backend: true, model: true, memoryMiB: true, sizeGb: true }).extend({
   jobs: z.array(z.object({ id: jobId, owner: z.string(), reservedMiB: z.number() })),
   reason: z.string().nullable().describe("Why it is not offered, other than the jobs on it"),
+});
+
+export const drainPlan = closedObject({
+  at: z.iso.datetime({ offset: true }).optional().describe("Now unless given"),
+  forSeconds: durationSeconds.optional().describe("Without it, the drain lasts until the worker is resumed"),
+  reason: z.string().trim().min(1).max(200).optional(),
 });
 
 export const workerView = z
@@ -104,6 +112,13 @@ export const workerView = z
     gpus: z.array(cardView),
     jobs: z.array(jobId),
     offlineSince: timestamp.nullable(),
+    owners: z.array(z.string()).optional().describe("Other people's jobs run here only if they are preemptible"),
+    isDrained: z.boolean().optional().describe("Unlike `state`, it is true of an offline worker too"),
+    plannedDrain: z
+      .object({ at: timestamp, until: timestamp.nullable(), reason: z.string().nullable(), by: z.string() })
+      .optional()
+      .describe("To come, or under way"),
+    needsUpgrade: z.boolean().optional().describe("Its agent lacks something that today's has"),
   })
   .meta({ id: "Worker" });
 

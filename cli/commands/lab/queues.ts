@@ -1,9 +1,11 @@
 import type { Command } from "commander";
-import { formatDuration, formatNumber, isoTime } from "../../../src/protocol/format.ts";
+import { SetupError } from "../../../src/node/setup-error.ts";
+import { formatDuration, formatNumber, isoTime, plural } from "../../../src/protocol/format.ts";
 import { LIVE_STATES } from "../../../src/protocol/job.ts";
 import type { QueueView } from "../../../src/protocol/queue.ts";
 import { connect } from "../../login.ts";
 import { defineCommand, examples, type JsonOption } from "../../parsing/help.ts";
+import { formatMoment } from "../../parsing/moments.ts";
 import { collectList, orNone, parseNumber, parseSeconds } from "../../parsing/units.ts";
 import { print, say } from "../../terminal/output.ts";
 import { type Cell, table } from "../../terminal/table.ts";
@@ -18,7 +20,10 @@ interface SetOptions extends JsonOption {
   removeMember?: string[];
   defaultTimeLimit?: Limit;
   maxTimeLimit?: Limit;
+  idleLimit?: Limit;
+  shareLogs?: boolean;
   webhook?: string;
+  for?: number;
 }
 
 const HEADER = [
@@ -46,7 +51,7 @@ export function addQueueCommands(program: Command): void {
       const answer = await connect().call("listQueues");
       print(options, answer, () =>
         answer.queues.length > 0
-          ? [table([HEADER, ...answer.queues.map(queueRow)]), ...answer.queues.flatMap(webhookFailureLine)].join("\n")
+          ? [table([HEADER, ...answer.queues.map(queueRow)]), ...answer.queues.flatMap(notesOf)].join("\n")
           : "No queues yet: a person's first job creates their queue.",
       );
     });
@@ -62,11 +67,19 @@ export function addQueueCommands(program: Command): void {
       "the most GPUs that the queue may hold, not counting preemptible jobs",
       orNone(parseNumber),
     )
+    .option("--for <time>", "the weight and the most GPUs go back by themselves after this long", parseSeconds)
     .option("--members <names>", "who may submit to the queue; replaces the list of members", collectList)
     .option("--add-member <name>", "add a member; repeatable", collectList)
     .option("--remove-member <name>", "remove a member; repeatable", collectList)
     .option("--default-time-limit <time>", "the time limit of new jobs that set none", orNone(parseSeconds))
     .option("--max-time-limit <time>", "the most that a new job may ask for", orNone(parseSeconds))
+    .option(
+      "--idle-limit <time>",
+      "stop a job whose cards have been idle this long, while another job waits for them",
+      orNone(parseSeconds),
+    )
+    .option("--share-logs", "let members read the logs, metrics and outputs of the jobs submitted from now on")
+    .option("--no-share-logs", "keep them to their owners again")
     .option("--webhook <url>", "where to post notices, in Slack's format")
     .action(setQueue);
   defineCommand(queue, "remove <name>", "remove a queue whose jobs have all ended", "labq queue remove vision").action(
@@ -106,24 +119,46 @@ async function setQueue(name: string, options: SetOptions): Promise<void> {
     members = [...new Set([...members, ...addMember])].filter((member) => !removeMember.includes(member));
   }
   const limit = (given: Limit | undefined) => (given === "none" ? null : given);
-  const body = {
-    weight: options.weight,
+  const boostable = { weight: options.weight, maxGpus: limit(options.maxGpus) };
+  const lasting = {
     members,
-    maxGpus: limit(options.maxGpus),
+    idleLimitSeconds: limit(options.idleLimit),
+    shareLogs: options.shareLogs,
     defaultTimeLimitSeconds: limit(options.defaultTimeLimit),
     maxTimeLimitSeconds: limit(options.maxTimeLimit),
     webhookUrl: options.webhook === "none" ? null : options.webhook,
   };
-  const queue = await client.call("putQueue", { params: { queue: name }, body });
-  print(options, queue, () => table([HEADER, queueRow(queue)]));
+  const params = { queue: name };
+  const isGiven = (fields: object) => Object.values(fields).some((value) => value !== undefined);
+  if (options.for !== undefined && (isGiven(lasting) || !isGiven(boostable)))
+    throw new SetupError("--for goes with --weight and --max-gpus alone, since only those go back by themselves");
+  const queue = await (options.for === undefined
+    ? client.call("putQueue", { params, body: { ...boostable, ...lasting } })
+    : client.call("boostQueue", { params, body: { ...boostable, forSeconds: options.for } }));
+  print(options, queue, () => [table([HEADER, queueRow(queue)]), ...notesOf(queue)].join("\n"));
   const named = [...(options.members ?? []), ...addMember];
   const people = named.length > 0 ? (await client.call("listUsers")).users.map((person) => person.name) : [];
   for (const stranger of named.filter((member) => !people.includes(member)))
     say(`there is no person ${stranger} yet; whoever is added under that name will be a member`);
 }
 
-function webhookFailureLine({ name, lastWebhookFailure: failure }: QueueView): string[] {
-  return failure ? [`The webhook of queue ${name} last failed at ${failure.at}: ${failure.message}`] : [];
+function notesOf({ name, boost, idleLimitSeconds, shareLogs, lastWebhookFailure: failure }: QueueView): string[] {
+  const notes = [
+    boost && `Queue ${name} goes back to ${describeBoost(boost)}`,
+    idleLimitSeconds && `Queue ${name} has an idle limit of ${formatDuration(idleLimitSeconds)}`,
+    shareLogs && `Queue ${name} shares logs, metrics and outputs among its members`,
+    failure && `The webhook of queue ${name} last failed at ${failure.at}: ${failure.message}`,
+  ];
+  return notes.filter((note) => typeof note === "string");
+}
+
+function describeBoost({ until, before: { weight, maxGpus } }: NonNullable<QueueView["boost"]>): string {
+  const values = [
+    weight !== undefined && `weight ${formatNumber(weight, 6)}`,
+    maxGpus !== undefined && (maxGpus === null ? "no limit on GPUs" : `at most ${plural(maxGpus, "GPU")}`),
+  ];
+  const wait = formatDuration(Math.max(0, Date.parse(until) - Date.now()) / 1000);
+  return `${values.filter(Boolean).join(" and ")} on ${formatMoment(until)}, in ${wait}`;
 }
 
 function queueRow(queue: QueueView): Cell[] {

@@ -9,7 +9,7 @@ interface Input {
   body?: Record<string, unknown>;
 }
 
-/** Records a change that only an admin could have made. */
+/** Records a change that only an admin could have made, or a worker's owner. */
 export function recordIfAdministrative(
   cluster: Parts<"stores" | "scheduling" | "step">,
   actor: Actor,
@@ -17,9 +17,10 @@ export function recordIfAdministrative(
   input: unknown,
 ): void {
   const { route, roles }: Endpoint = endpoints[action];
-  if (actor.role !== "admin" || route.startsWith("GET")) return;
+  const isOfWorker = route.includes("/v1/workers/");
+  if ((actor.role !== "admin" && !isOfWorker) || route.startsWith("GET")) return;
   const { params, query, body } = input as Input;
-  if (roles.includes("user") && !touchesOthersJobs(cluster, actor, params)) return;
+  if (roles.includes("user") && !isOfWorker && !touchesOthersJobs(cluster, actor, params)) return;
   // A webhook's URL is its password, and a job's variables may hold passwords.
   const hidden = ["webhookUrl", "env"].filter((field) => body?.[field]).map((field) => [field, "(hidden)"]);
   const details = { ...params, ...query, ...body, ...Object.fromEntries(hidden) };

@@ -19,6 +19,20 @@ export function requireOwnJob(cluster: Parts<"stores" | "scheduling">, actor: Ac
   return job;
 }
 
+/** For its log, metrics and outputs, which its queue may share. */
+export function requireReadableJob(cluster: Parts<"stores" | "scheduling">, actor: Actor, id: number): Job {
+  const job = requireJob(cluster, id);
+  if (controls(actor, job) || isSharedWith(cluster, actor.name, job)) return job;
+  throw new ApiError("forbidden", `job ${id} belongs to ${job.owner}`);
+}
+
+/** It serves for a job set too, whose id is that of its first job. */
+export function isSharedWith({ stores }: Parts<"stores">, person: string, job: Pick<Job, "id" | "queue">): boolean {
+  const { sharedFromId, settings } = stores.queues.find(job.queue) ?? {};
+  const isMember = person === job.queue || settings?.members.includes(person) === true;
+  return isMember && sharedFromId !== undefined && job.id >= sharedFromId;
+}
+
 export function requireRankNumber({ id, spec }: Job, rank: number): void {
   if (rank >= spec.nodes)
     throw new ApiError("not_found", `job ${id} has no rank ${rank}; its last is ${spec.nodes - 1}`);

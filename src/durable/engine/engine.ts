@@ -17,6 +17,7 @@ import { Step } from "../state/step.ts";
 import { Collector } from "../trees/collector.ts";
 import { notifyWatchers } from "../views/watchers.ts";
 import { disconnect, onHello } from "../workers/connections.ts";
+import { onReadings } from "../workers/idleness.ts";
 import { onPreparing, onReport } from "../workers/reports.ts";
 import { deliver } from "./deliveries.ts";
 import { doTimedDuties, nextDeadlineMs, nextTimerMs } from "./timed-duties.ts";
@@ -64,6 +65,7 @@ export class Engine {
         cluster.scheduling.fleet.setUnresponsive(worker, false);
         if (frame.type === "accept") onAccept(cluster, worker, frame);
         else if (frame.type === "preparing") onPreparing(cluster, worker, frame);
+        else if (frame.type === "readings") onReadings(cluster, worker, frame);
         else if ("seq" in frame) onReport(cluster, worker, frame);
       }
     });

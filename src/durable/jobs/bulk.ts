@@ -35,6 +35,8 @@ function advance(cluster: ChoreParts, chore: Chore, effort: Effort): boolean {
       return walk(cluster, chore, effort, (job) => jobWriter.save(step, job, cancel(job, chore.reason, step.nowMs)));
     case "retry":
       return retryRange(cluster, chore, effort);
+    case "moveToOwnersLine":
+      return walk(cluster, chore, effort, (job) => jobWriter.save(step, job, cluster.scheduling.inOwnersLine(job)));
   }
 }
 

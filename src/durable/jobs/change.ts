@@ -1,14 +1,16 @@
 import { type DependencyFields, dependencyFieldsOf } from "../../protocol/dependencies.ts";
 import { ApiError, unwrap } from "../../protocol/errors.ts";
-import { formatDuration } from "../../protocol/format.ts";
+import { formatDuration, formatTime } from "../../protocol/format.ts";
 import { hasEnded } from "../../protocol/job.ts";
 import type { JobChanges } from "../../protocol/job-changes.ts";
 import { jobSpec } from "../../protocol/job-spec.ts";
 import { validate } from "../../protocol/validate.ts";
 import { dependenciesOf, keyOfDependency } from "../../scheduling/lifecycle/dependencies.ts";
+import { mayRunPast } from "../../scheduling/lifecycle/drains.ts";
 import { cancel, extend, withStartAt } from "../../scheduling/lifecycle/transitions.ts";
 import { grantTimeLimit } from "../../scheduling/limits/time-limit.ts";
 import { currentSpecOf, type Job, NO_JOB_SET, nameOf } from "../../scheduling/model/job.ts";
+import { describeDrain } from "../../scheduling/model/worker.ts";
 import { findOvertaken } from "../../scheduling/sharing/current-reservations.ts";
 import type { Parts } from "../state/cluster.ts";
 import { type Requester, requireAllowance } from "../state/spending.ts";
@@ -72,6 +74,18 @@ function requireExtensible({ scheduling, step }: ChangeParts, job: Job, seconds:
   if (seconds === null || seconds < job.timeLimitSeconds) {
     const rule = `must be at least the present ${job.timeLimitSeconds} ${why}`;
     throw new ApiError("invalid_request", `timeLimitSeconds: ${rule}`);
+  }
+  for (const { workerId } of job.state === "queued" ? [] : (job.attempt?.placements ?? [])) {
+    const { name, plannedDrain: drain } = scheduling.fleet.workers.get(workerId)?.record ?? {};
+    if (
+      drain &&
+      seconds > job.timeLimitSeconds &&
+      mayRunPast({ ...job, timeLimitSeconds: seconds }, drain.atMs, step.nowMs)
+    )
+      throw new ApiError(
+        "conflict",
+        `job ${job.id} runs on ${name}, which is drained from ${formatTime(drain.atMs)}${describeDrain(drain)}`,
+      );
   }
   const overtakenId = seconds > job.timeLimitSeconds ? findOvertaken(scheduling, job.id, step.nowMs) : undefined;
   if (overtakenId !== undefined)

@@ -11,6 +11,7 @@ import {
 import { ApiError, inField } from "../../protocol/errors.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
 import type { Job } from "../../scheduling/model/job.ts";
+import { isSharedWith } from "../access/lookups.ts";
 import type { Parts } from "../state/cluster.ts";
 import type { Requester } from "../state/spending.ts";
 import { requireReadable } from "../trees/datasets.ts";
@@ -40,12 +41,13 @@ const FIXERS: { [Kind in SourceKind]: Fixer<Kind> } = {
   job({ cluster, requester }, { jobId }, path) {
     const job = cluster.scheduling.findJob(jobId);
     if (!job) throw new ApiError("not_found", describeMissing(cluster, jobId));
-    requireOwned(requester, [job.owner], `job ${jobId} belongs to`);
+    if (!isSharedWith(cluster, requester.name, job)) requireOwned(requester, [job.owner], `job ${jobId} belongs to`);
     return { kind: "job", path, source: `job:${jobId}`, jobId };
   },
   set({ cluster, requester, spec }, source, path) {
     const { id, queue, name, owners, lastJobId } = requireNamedSet(cluster, requester, spec, source.set);
-    requireOwned(requester, owners, `job set ${name} has jobs of`);
+    if (!isSharedWith(cluster, requester.name, { id, queue }))
+      requireOwned(requester, owners, `job set ${name} has jobs of`);
     return { kind: "set", path, source: `set:${queue}/${name}`, jobSetId: id, lastJobId };
   },
 };

@@ -16,10 +16,10 @@ export type Check = AnswerOf<"checkJob"> & {
 
 export function checkJob(
   { scheduling, step }: Parts<"scheduling" | "step">,
-  _: Actor,
+  actor: Actor,
   { body: { spec, layouts }, requestId }: InputOf<"checkJob"> & { requestId: string },
 ): Check {
-  const shapes = layouts.map((layout) => ({ ...shapeOf({ ...spec, ...layout }, null), needs: [] }));
+  const shapes = layouts.map((layout) => ({ ...shapeOf({ ...spec, ...layout }, null), needs: [], owner: actor.name }));
   const { layout, refusal, able } = chooseLayout(shapes, [...scheduling.fleet.workers.values()]);
   const askable = able.filter(({ record }) => record.connectionId !== null && record.features?.includes("slurm"));
   const asked = spec.workdir === undefined || askable.length > ASKED_MAX ? [] : askable;

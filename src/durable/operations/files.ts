@@ -7,7 +7,7 @@ import type { FileState } from "../../protocol/job.ts";
 import { lastExpiredAttempt } from "../../scheduling/limits/retention.ts";
 import { type Job, refOf } from "../../scheduling/model/job.ts";
 import type { Actor } from "../access/actor.ts";
-import { requireAttempt, requireOwnJob, requireRank } from "../access/lookups.ts";
+import { requireAttempt, requireOwnJob, requireRank, requireReadableJob } from "../access/lookups.ts";
 import { useSnapshot } from "../expiry/snapshots.ts";
 import type { Parts } from "../state/cluster.ts";
 import { objectFolderOf, rankPathOf, snapshotPathOf } from "../storage/file-paths.ts";
@@ -57,7 +57,7 @@ export function listOutputs(
   actor: Actor,
   { params, query }: InputOf<"listOutputs">,
 ): OutputsPlace {
-  const job = requireOwnJob(cluster, actor, params.id);
+  const job = requireReadableJob(cluster, actor, params.id);
   const attempt = requireAttempt(cluster, job, query.attempt);
   if (!attempt) return { attempt: 0, state: job.finishedAtMs === null ? "pending" : "complete", paths: [] };
   const state = viewAttempt(cluster, job, attempt).outputsState;

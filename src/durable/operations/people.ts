@@ -1,6 +1,7 @@
 import { jobsTokenIdOf, type TokenView, type UserView } from "../../protocol/access.ts";
 import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
 import { ApiError } from "../../protocol/errors.ts";
+import { isOwnedBy, withOwners } from "../../scheduling/model/worker.ts";
 import { type Actor, revoke } from "../access/actor.ts";
 import { requireFreeName } from "../access/names.ts";
 import { cancelAll } from "../jobs/bulk.ts";
@@ -24,7 +25,7 @@ export function putUser(
 }
 
 export function removeUser(
-  cluster: Parts<"host" | "stores" | "scheduling" | "chores" | "notices" | "jobWriter" | "step">,
+  cluster: Parts<"host" | "stores" | "scheduling" | "chores" | "notices" | "jobWriter" | "workerWriter" | "step">,
   actor: Actor,
   { params: { name }, query }: InputOf<"removeUser">,
 ): AnswerOf<"removeUser"> {
@@ -43,6 +44,15 @@ export function removeUser(
       ...settings,
       members: settings.members.filter((member) => member !== name),
     };
+  }
+  for (const { record } of [...cluster.scheduling.fleet.owned]) {
+    if (isOwnedBy(record, name))
+      cluster.workerWriter.save(
+        withOwners(
+          record,
+          record.owners?.filter((owner) => owner !== name),
+        ),
+      );
   }
   cluster.notices.forgetPerson(name);
   stores.people.delete(name);

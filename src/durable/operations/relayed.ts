@@ -3,7 +3,7 @@
 import type { InputOf } from "../../protocol/endpoints.ts";
 import { refOf } from "../../scheduling/model/job.ts";
 import type { Actor } from "../access/actor.ts";
-import { requireAttempt, requireOwnJob, requireRankNumber } from "../access/lookups.ts";
+import { requireAttempt, requireRankNumber, requireReadableJob } from "../access/lookups.ts";
 import type { Parts } from "../state/cluster.ts";
 import { rankPathOf } from "../storage/file-paths.ts";
 import { hasFileExpired } from "../views/file-states.ts";
@@ -20,7 +20,7 @@ export function readLog(
   actor: Actor,
   { params, query, relayTicket }: Input,
 ): LogPlace {
-  const job = requireOwnJob(cluster, actor, params.id);
+  const job = requireReadableJob(cluster, actor, params.id);
   requireRankNumber(job, query.rank);
   const attempt = requireAttempt(cluster, job, query.attempt);
   const placement = attempt?.placements[query.rank];

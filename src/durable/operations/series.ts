@@ -5,7 +5,7 @@ import { METRICS_FEATURE, SERIES_ATTEMPTS_MAX } from "../../protocol/metrics.ts"
 import { lastExpiredAttempt } from "../../scheduling/limits/retention.ts";
 import { type Attempt, isOpen, type Job, refOf } from "../../scheduling/model/job.ts";
 import { type Actor, controls } from "../access/actor.ts";
-import { requireAttempt, requireOwnJob } from "../access/lookups.ts";
+import { isSharedWith, requireAttempt, requireReadableJob } from "../access/lookups.ts";
 import type { Parts } from "../state/cluster.ts";
 import { rankPathOf } from "../storage/file-paths.ts";
 
@@ -24,7 +24,7 @@ export function readMetrics(
   { params, query, relayTicket }: InputOf<"readMetrics"> & { relayTicket?: string },
 ): SeriesPlace {
   const { stores, scheduling } = cluster;
-  const job = requireOwnJob(cluster, actor, params.id);
+  const job = requireReadableJob(cluster, actor, params.id);
   const last = requireAttempt(cluster, job, query.attempt);
   const isWhole = query.attempt === undefined;
   const earlier =
@@ -39,7 +39,10 @@ export function readMetrics(
       logPath: rankPathOf("logs", refOf(job.id, attempt), 0),
       startedAtMs: attempt.startedAtMs,
     })),
-    resumed: resumed && controls(actor, resumed) ? { id: resumed.id, untilMs: job.submittedAtMs } : undefined,
+    resumed:
+      resumed && (controls(actor, resumed) || isSharedWith(cluster, actor.name, resumed))
+        ? { id: resumed.id, untilMs: job.submittedAtMs }
+        : undefined,
     isServed: relayTicket !== undefined && last !== null && askToServe(cluster, job, last, relayTicket),
   };
 }

@@ -162,7 +162,7 @@ function admit(
     unmetDependencies: parents.unmetKeys.length,
     openAlternatives,
   };
-  const created = createJob(submission, step.nowMs);
+  const created = cluster.scheduling.inOwnersLine(createJob(submission, step.nowMs));
   const { unmetKeys, namesake } = withNamesake(reads.namesakes, created, parents);
   const job = namesake ? { ...created, namesake, unmetDependencies: unmetKeys.length } : created;
   requireRoomForShape(cluster, job);

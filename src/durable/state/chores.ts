@@ -24,6 +24,7 @@ export type Task =
     | { kind: "tellDependents"; parent: { id: number; state?: EndedState }; key?: DependencyKey }
     | ({ kind: "cancel"; reason: Reason } & JobRange)
     | ({ kind: "retry"; states: EndedState[] } & JobRange)
+    | ({ kind: "moveToOwnersLine" } & JobRange)
   ) & {
     /** Whose turns it uses. The chores that 0.1.0 stored have none, and share their turns. */
     person?: string;
@@ -134,10 +135,9 @@ export class Chores {
   #absorbUnstarted(walk: Walk): void {
     for (const earlier of this.#walks) {
       if (earlier.reachedId > 0 || earlier.jobSetId !== walk.jobSetId || earlier.owner !== walk.owner) continue;
-      if (walk.kind === "retry") {
-        if (earlier.kind !== "retry") continue;
+      if (walk.kind !== "cancel" && walk.kind !== earlier.kind) continue;
+      if (walk.kind === "retry" && earlier.kind === "retry")
         walk.states = [...new Set([...earlier.states, ...walk.states])];
-      }
       this.#remove(earlier);
     }
   }

@@ -1,10 +1,18 @@
-type Duty = "heartbeats" | "leases" | "backoff" | "expiry";
+type Duty = "heartbeats" | "leases" | "backoff" | "expiry" | "plans" | "idleness" | "idleStops";
 
 /** When each timed duty is next due. All are due at a wake, so none of these times has to be stored. */
 export class Deadlines {
   /** Whether the next alarm removes what has outlived its retention. */
   isExpiryWanted = false;
-  readonly #dueAtMs: Record<Duty, number> = { heartbeats: 0, leases: 0, backoff: 0, expiry: 0 };
+  readonly #dueAtMs: Record<Duty, number> = {
+    heartbeats: 0,
+    leases: 0,
+    backoff: 0,
+    expiry: 0,
+    plans: 0,
+    idleness: 0,
+    idleStops: Number.POSITIVE_INFINITY,
+  };
 
   dueAtMs(duty: Duty): number {
     return this.#dueAtMs[duty];

@@ -2,7 +2,6 @@ import { hasEnded, isLive } from "../../protocol/job.ts";
 import { abridge } from "../../scheduling/lifecycle/abridge.ts";
 import { orderFor, ranksOf } from "../../scheduling/lifecycle/order.ts";
 import { planFor } from "../../scheduling/model/checkpoints.ts";
-import { amountsOf } from "../../scheduling/model/fleet.ts";
 import {
   allocationOf,
   isOpen,
@@ -56,8 +55,9 @@ export class JobWriter {
   }
 
   /** Does nothing if the transition returned the same job. */
-  save(step: Step, before: Job, next: Job): Job {
-    if (next === before) return next;
+  save(step: Step, before: Job, changed: Job): Job {
+    if (changed === before) return changed;
+    const next = this.#parts.scheduling.inOwnersLine(changed);
     const job = this.#parts.scheduling.liveJobs.get(next.id)?.spec === next.spec ? next : abridge(next);
     this.#store(before, job);
     this.#updateAllocation(step, before, job);
@@ -136,9 +136,13 @@ export class JobWriter {
     for (const [rank, placement] of job.attempt?.placements.entries() ?? []) {
       const was = before.attempt?.placements[rank];
       if (isOpen(placement) || !was || !isOpen(was)) continue;
-      const interval = usageIntervalOf(job, placement, nowMs);
-      const amounts = amountsOf({ shape: shapeOfJob(job), assignments: [placement] });
-      const share = Math.min(1, dominantShare(amounts, scheduling.fleet.capacity));
+      const interval = usageIntervalOf(job, placement, placement.finishedAtMs ?? nowMs);
+      const amounts = scheduling.fleet.sharedAmountsOf({
+        owner: job.owner,
+        shape: shapeOfJob(job),
+        assignments: [placement],
+      });
+      const share = Math.min(1, dominantShare(amounts, scheduling.fleet.sharedCapacity));
       const run = { share, durationMs: interval.toMs - interval.fromMs };
       const queue = stores.queues.edit(job.queue);
       stores.usage.add(queue.unfiledUsage, interval);

@@ -65,6 +65,12 @@ export class SchedulingCache implements SchedulingState {
     return job;
   }
 
+  /** Marks a waiting job whose owner owns a worker, so that it does not wait behind other people's jobs. */
+  inOwnersLine(job: Job): Job {
+    const isDue = job.state === "queued" && !job.isInOwnersLine && this.fleet.isOwner(job.owner);
+    return isDue ? { ...job, isInOwnersLine: true } : job;
+  }
+
   /** Null unless the job is ready. */
   chooseGroupKey(job: Job): string | null {
     if (!isReady(job)) return null;

@@ -92,5 +92,14 @@ export class WorkerWriter {
 /** What decides which jobs a worker could run, besides its lacks and what changes from minute to minute. */
 function abilitiesOf(record: WorkerRecord): unknown {
   const { cards, declining, gpuFault } = record.condition;
-  return [stateOf(record), record.inventory, record.features, cards.length, declining === null, gpuFault === null];
+  return [
+    stateOf(record),
+    record.inventory,
+    record.features,
+    record.owners,
+    record.plannedDrain,
+    cards.length,
+    declining === null,
+    gpuFault === null,
+  ];
 }

@@ -158,6 +158,10 @@ export class JobStore {
   }
 
   /** Abridged. */
+  firstQueuedId(): number | undefined {
+    return this.#summary(...along({ phase: "queued" }, "id > ? ORDER BY id LIMIT 1", 0))?.id;
+  }
+
   live(): Job[] {
     return this.#selectAbridged(`WHERE phase = 'live' AND ${HAS_PHASE_ENTRY}`);
   }

@@ -7,7 +7,7 @@ import { MIB_PER_GB } from "../../protocol/limits.ts";
 import type { SlurmJob } from "../../protocol/slurm/job.ts";
 import type { Submission, Task } from "../../protocol/slurm/ledger.ts";
 import { exitCodeOf } from "../../scheduling/lifecycle/transitions.ts";
-import { isReady, type Job } from "../../scheduling/model/job.ts";
+import { type Attempt, attemptEndMsOf, endedAtMsOf, isReady, type Job } from "../../scheduling/model/job.ts";
 
 const COMMAND_LENGTH_MAX = 1024;
 /** With ids of 15 digits, they still fit the field's 1,024 characters. */
@@ -43,6 +43,12 @@ export function submissionOf(job: Job, { bundle, array, ...slurm }: SlurmJob): S
   };
 }
 
+/** A start that was reported only after the attempt had ended tells nothing of when it was. */
+function runStartMsOf(run: Attempt): number {
+  const { startedAtMs, runningAtMs = startedAtMs } = run;
+  return runningAtMs > (attemptEndMsOf(run) ?? runningAtMs) ? startedAtMs : runningAtMs;
+}
+
 export function ledgerEntryOf(job: Job, submission: number, groupKey: string | null): Entry {
   const { id, state, spec, attempt, priority, timeLimitSeconds } = job;
   // The attempt of a job that was queued again is no longer the job's run.
@@ -58,8 +64,8 @@ export function ledgerEntryOf(job: Job, submission: number, groupKey: string | n
     line: groupKey === null ? undefined : lineNumberOf(groupKey),
     cancelledBy: reason?.code === "cancelled" ? /^cancelled by (\S+)/.exec(reason.message)?.[1] : undefined,
     notBeforeMs: job.notBeforeMs ?? undefined,
-    startedAtMs: run && (run.runningAtMs ?? run.startedAtMs),
-    finishedAtMs: job.finishedAtMs ?? undefined,
+    startedAtMs: run && runStartMsOf(run),
+    finishedAtMs: endedAtMsOf(job) ?? undefined,
     exitCode: (run && exitCodeOf(run)) ?? undefined,
     restarts: (attempt?.number ?? 0) - (run ? 1 : 0) || undefined,
     workers: run?.placements.map(({ workerName }) => workerName),

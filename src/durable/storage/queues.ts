@@ -4,14 +4,16 @@ import { addToCount } from "../../scheduling/model/fleet.ts";
 import type { Job } from "../../scheduling/model/job.ts";
 import type { RecentUsage } from "../../scheduling/model/queue.ts";
 import { poolOf } from "../../scheduling/model/shape.ts";
+import type { Boosted } from "../../scheduling/sharing/boosts.ts";
 import type { Sql } from "../host.ts";
 import { RecordTable } from "./records.ts";
 import { NO_TIMINGS, type Timings } from "./timings.ts";
 import type { HourlyUsage } from "./usage.ts";
 
-export interface Queue {
+export interface Queue extends Boosted {
   name: string;
-  settings: QueueSettings;
+  /** While it shares its logs: the first job id that this applies to. */
+  sharedFromId?: number;
   /** A removed queue keeps its row, because its ended jobs are still counted in it. */
   isRemoved: boolean;
   recentUsage: RecentUsage;

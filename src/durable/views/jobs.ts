@@ -8,7 +8,15 @@ import { viewMetrics } from "../../protocol/metrics.ts";
 import { Explainer } from "../../scheduling/explain/explain.ts";
 import { exitCodeOf } from "../../scheduling/lifecycle/transitions.ts";
 import { type Group, groupKeyOf } from "../../scheduling/model/backlog.ts";
-import { type Attempt, currentSpecOf, isOpen, isReady, type Job } from "../../scheduling/model/job.ts";
+import {
+  type Attempt,
+  attemptEndMsOf,
+  currentSpecOf,
+  endedAtMsOf,
+  isOpen,
+  isReady,
+  type Job,
+} from "../../scheduling/model/job.ts";
 import { poolOf } from "../../scheduling/model/shape.ts";
 import type { Parts } from "../state/cluster.ts";
 import { fileStateOfAttempt } from "./file-states.ts";
@@ -57,7 +65,8 @@ export class JobViewer {
       logState: isOver ? latest.logState : "pending",
       outputsState: isOver ? latest.outputsState : "pending",
       submittedAt: isoTime(job.submittedAtMs),
-      finishedAt: timeOrNull(job.finishedAtMs),
+      queuedAt: isoTime(job.queuedAtMs ?? job.submittedAtMs),
+      finishedAt: timeOrNull(endedAtMsOf(job)),
       ...viewMetrics(job.metrics),
       steps: job.steps && [...job.steps],
       history: job.history?.map(({ atMs, ...item }) => ({ at: isoTime(atMs), ...item })),
@@ -126,7 +135,7 @@ export function viewAttempt(cluster: Parts<"stores" | "scheduling">, job: Job, a
     logState: fileStateOfAttempt(cluster, job, attempt, "log"),
     outputsState: fileStateOfAttempt(cluster, job, attempt, "outputs"),
     startedAt: timeOrNull(attempt?.startedAtMs ?? null),
-    finishedAt: timeOrNull(attempt?.finishedAtMs ?? null),
+    finishedAt: timeOrNull(attempt && attemptEndMsOf(attempt)),
   };
 }
 

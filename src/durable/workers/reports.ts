@@ -1,6 +1,6 @@
 // Applies what a connected worker reports about itself and its attempts.
 
-import type { Exit, FrameOf, Report } from "../../protocol/frames.ts";
+import type { FrameOf, Report } from "../../protocol/frames.ts";
 import type { MetricsSummary } from "../../protocol/metrics.ts";
 import { withMetrics } from "../../scheduling/lifecycle/metrics.ts";
 import {
@@ -46,7 +46,7 @@ export function onReport(
       );
       break;
     case "exited":
-      onExit(cluster, worker, job, rank, report.exit);
+      onExit(cluster, worker, job, rank, report);
       break;
     case "logStored":
       keepStored(cluster, job, rank, "log", "stored", report.metrics);
@@ -89,10 +89,15 @@ function onExit(
   worker: Worker,
   job: Job,
   rank: Rank,
-  exit: Exit,
+  { exit, agoSeconds = 0 }: FrameOf<"exited">,
 ): void {
   const { jobWriter, workerWriter, step } = cluster;
-  const exited = withMetrics(job, applyExit(job, rank, exit, step.nowMs), rank, exit.metrics);
+  const exited = withMetrics(
+    job,
+    applyExit(job, rank, exit, step.nowMs, Math.round(agoSeconds * 1000)),
+    rank,
+    exit.metrics,
+  );
   if (jobWriter.save(step, job, exited) === job) {
     // The exit came after the attempt was given up, but its log and metrics are still worth keeping.
     if (exit.log !== undefined) keepStored(cluster, job, rank, "log", { inline: exit.log }, exit.metrics);

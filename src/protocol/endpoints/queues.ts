@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { name, timestamp } from "../fields.ts";
-import { eventPage, jobSetView, queueChange, queueView, stats, usageRow, usageStep } from "../queue.ts";
+import { eventPage, jobSetView, queueBoost, queueChange, queueView, stats, usageRow, usageStep } from "../queue.ts";
 import { clusterSettings } from "../settings.ts";
 import { closedObject } from "../validate.ts";
 import {
@@ -15,6 +15,8 @@ import {
   READERS,
   wholeNumber,
 } from "./common.ts";
+
+const onQueue = { roles: ADMINS, params: ofQueue, answer: queueView };
 
 export const queueEndpoints = {
   listQueues: {
@@ -39,6 +41,19 @@ export const queueEndpoints = {
     answer: queueView,
     statuses: [200, 201],
   },
+  changeQueue: {
+    ...onQueue,
+    route: "PATCH /v1/queues/{queue}",
+    summary: "Change a queue that exists",
+    body: queueChange,
+  },
+  boostQueue: {
+    ...onQueue,
+    route: "PUT /v1/queues/{queue}/boost",
+    summary: "Change a queue's weight or cap for a time, in place of any earlier boost",
+    body: queueBoost,
+  },
+  endBoost: { ...onQueue, route: "DELETE /v1/queues/{queue}/boost", summary: "End a queue's boost now" },
   removeQueue: {
     route: "DELETE /v1/queues/{queue}",
     summary: "Remove a queue whose jobs have all ended",

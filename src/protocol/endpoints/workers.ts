@@ -1,9 +1,11 @@
 import * as z from "zod";
-import { name, sha256 } from "../fields.ts";
+import { name, sha256, timestamp } from "../fields.ts";
 import { attemptRef, randomId } from "../frames.ts";
+import { OWNERS_PER_WORKER_MAX } from "../limits.ts";
 import { outputsView } from "../outputs.ts";
-import { gpuView, workerView } from "../worker.ts";
-import { type Endpoint, limit, nothing, onWorker, READERS, wholeNumber } from "./common.ts";
+import { closedObject } from "../validate.ts";
+import { drainPlan, gpuView, workerView } from "../worker.ts";
+import { type Endpoint, limit, nothing, onWorker, READERS, SUBMITTERS, wholeNumber } from "./common.ts";
 
 export const workerEndpoints = {
   listWorkers: {
@@ -18,16 +20,39 @@ export const workerEndpoints = {
     roles: READERS,
     answer: z.object({ gpus: z.array(gpuView) }),
   },
-  drainWorker: { ...onWorker, route: "POST /v1/workers/{name}/drain", summary: "Give a worker no new jobs" },
+  changeWorker: {
+    ...onWorker,
+    route: "PATCH /v1/workers/{name}",
+    summary: "Set a worker's owners",
+    body: closedObject({ owners: z.array(name).max(OWNERS_PER_WORKER_MAX).optional() }),
+  },
+  drainWorker: {
+    ...onWorker,
+    route: "POST /v1/workers/{name}/drain",
+    summary: "Give a worker no new jobs. For admins and its owners",
+    roles: SUBMITTERS,
+  },
+  planDrain: {
+    ...onWorker,
+    route: "PUT /v1/workers/{name}/drain",
+    summary: "Plan a worker's drain, in place of any that was planned. For admins and its owners",
+    roles: SUBMITTERS,
+    body: drainPlan,
+  },
   resumeWorker: {
     ...onWorker,
     route: "POST /v1/workers/{name}/resume",
-    summary: "End a drain, a quarantine, or being held back from a job set",
+    summary:
+      "End or call off a drain, and end a quarantine or being held back from a job set. For admins and its owners",
+    roles: SUBMITTERS,
   },
   loseWorker: {
     ...onWorker,
     route: "POST /v1/workers/{name}/lost",
     summary: "End an offline worker's attempts at once",
+    query: z.object({
+      offlineSince: timestamp.optional().describe("Refuse unless it has been offline since just then"),
+    }),
   },
   removeWorker: {
     ...onWorker,

@@ -2,15 +2,17 @@
 
 import { describeDepsTool, isDepsTool } from "../../protocol/deps.ts";
 import type { Reason } from "../../protocol/fields.ts";
-import { formatList, formatMemory, formatNumber, plural } from "../../protocol/format.ts";
+import { formatDuration, formatList, formatMemory, formatNumber, formatTime, plural } from "../../protocol/format.ts";
 import { splitNeed } from "../../protocol/worker.ts";
 import { failingSetOf } from "../lifecycle/hold-back.ts";
 import type { Shape } from "../model/shape.ts";
-import type { Worker } from "../model/worker.ts";
+import { describeDrain, type Worker } from "../model/worker.ts";
 import { bySite } from "../placement/eligibility.ts";
 import {
+  type Bar,
   backendsOf,
   findRefusal,
+  isBar,
   isShortage,
   type Mismatch,
   type Refusal,
@@ -40,6 +42,8 @@ const NEARNESS: Refusal["code"][] = [
   "lacks",
   "old_agent",
   "unavailable",
+  "drain_planned",
+  "owned",
   "worker_busy",
   "vram_busy",
   "gpus_busy",
@@ -73,7 +77,12 @@ function explainByWorkers(shape: Shape, workers: Worker[]): Reason | null {
   if (able >= shape.nodes) {
     const upgrade = adviseUpgrade(refused);
     const shortage =
-      describeShortage(shape, busy) + (upgrade && `; for more workers, ${upgrade}`) + describeHeldBack(shape, workers);
+      describeShortage(shape, busy) +
+      (upgrade && `; for more workers, ${upgrade}`) +
+      describeHeldBack(shape, workers) +
+      describeBars(shape, refused)
+        .map((bar) => `; ${bar}`)
+        .join("");
     return {
       code: "resources_busy",
       message: shape.nodes > 1 ? `${gang(free, "with room")}; each ${shortage}` : shortage,
@@ -81,7 +90,9 @@ function explainByWorkers(shape: Shape, workers: Worker[]): Reason | null {
   }
   const unable = refused.filter(({ refusal }) => !isShortage(refusal));
   if (able === 0) return { code: "no_matching_worker", message: describeMiss(shape, unable) };
-  const isMendable = unable.some(({ refusal }) => refusal.code === "unavailable" || refusal.code === "old_agent");
+  const isMendable = unable.some(
+    ({ refusal }) => isBar(refusal) || ["unavailable", "old_agent"].includes(refusal.code),
+  );
   const remedy = isMendable ? `; ${describeMiss(shape, unable)}` : "";
   return { code: "no_matching_worker", message: gang(able, "that could run it") + remedy };
 }
@@ -107,6 +118,7 @@ function describeMiss(shape: Shape, all: Answer<Refusal>[]): string {
   const needs = `needs ${shape.gpus > 0 ? plural(shape.gpus, "GPU") : plural(shape.milliCpus / 1000, "CPU")}`;
   if (!best || isShortage(best.refusal)) return `${needs}; 0 workers have joined`;
   const { worker, refusal } = best;
+  if (isBar(refusal)) return describeBars(shape, answers).join("; ");
   if (refusal.code === "unavailable") return `${worker.record.name} could run it, but ${refusal.why}`;
   const sick = answers.find((answer) => answer.worker.record.condition.gpuFault !== null)?.worker.record;
   const fault = sick && shape.gpus > 0 ? `; ${sick.name} takes no GPU jobs: ${sick.condition.gpuFault}` : "";
@@ -159,6 +171,29 @@ function describeMismatch(shape: Shape, mismatch: Mismatch, answers: Answer<Refu
 
 function namesOf(answers: Answer<Refusal>[]): string[] {
   return answers.map(({ worker }) => worker.record.name);
+}
+
+/** One worker for each kind of bar. Of those to be drained, it is the one with the most time left. */
+function describeBars(shape: Shape, answers: Answer<Refusal>[]): string[] {
+  const barred = (code: Bar["code"]) =>
+    answers.filter(({ refusal }) => refusal.code === code).map(({ worker }) => worker);
+  const [owned] = barred("owned");
+  const [drained] = barred("drain_planned").sort((a, b) => b.msUntilDrain - a.msUntilDrain);
+  const bars: string[] = [];
+  if (owned) {
+    const { name, owners = [] } = owned.record;
+    bars.push(`${name} belongs to ${formatList([...owners])}, and --preemptible would let this job in as a guest`);
+  }
+  const drain = drained?.record.plannedDrain;
+  if (drained && drain) {
+    const needed =
+      shape.durationMsMax === null ? "has no time limit" : `may take ${formatDuration(shape.durationMsMax / 1000)}`;
+    const window = `only a job whose time limit and grace end within ${formatDuration(drained.msUntilDrain / 1000)}`;
+    bars.push(
+      `${drained.record.name} will be drained from ${formatTime(drain.atMs)}${describeDrain(drain)}, so it takes ${window}, and this one ${needed}`,
+    );
+  }
+  return bars;
 }
 
 function describeHeldBack({ jobSetId }: Shape, workers: Worker[]): string {

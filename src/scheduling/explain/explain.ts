@@ -1,7 +1,7 @@
 // Why a job waits, in words and numbers.
 
 import type { Reason } from "../../protocol/fields.ts";
-import { formatDuration, formatList, formatMemory, formatNumber, isoTime, plural } from "../../protocol/format.ts";
+import { formatDuration, formatList, formatMemory, formatNumber, formatTime, plural } from "../../protocol/format.ts";
 import { SHAPES_PER_QUEUE_MAX } from "../../protocol/limits.ts";
 import { describeWait } from "../lifecycle/dependencies.ts";
 import { REQUEUED } from "../lifecycle/transitions.ts";
@@ -60,7 +60,7 @@ export class Explainer {
     const startAtMs = startAtMsOf(job) ?? 0;
     if (startAtMs >= (job.notBeforeMs ?? 0)) {
       const wait = formatDuration(Math.max(0, startAtMs - this.#nowMs) / 1000);
-      return { code: "start_time", message: `waits until ${isoTime(startAtMs).slice(0, 19)}Z, in ${wait}` };
+      return { code: "start_time", message: `waits until ${formatTime(startAtMs)}, in ${wait}` };
     }
     const wait = formatDuration(Math.max(0, (job.notBeforeMs ?? 0) - this.#nowMs) / 1000);
     const failure = `attempt ${job.attempt?.number}: ${job.attempt?.verdict?.reason.message}`;
@@ -86,6 +86,11 @@ export class Explainer {
     const ofQuota = this.#reserved().behindQuota.get(group);
     if (ofQuota) return { code: "reserved", message: this.#describeQuotaReservation(ofQuota) };
     for (const worker of eligible) {
+      const claimantId = this.#reserved().contest.claimantOf(group, worker);
+      if (claimantId !== undefined && findRefusal(group.shape, worker) === null) {
+        const message = `the room on ${worker.record.name} is kept for job ${claimantId}, since its owners come first`;
+        return { code: "reserved", message };
+      }
       const reservation = this.#reserved().workers.byWorker.get(worker);
       if (reservation && findRefusal(group.shape, worker) === null) {
         const unless = this.#describeBackfill(reservation);
@@ -137,7 +142,7 @@ export class Explainer {
     if (startByMs <= this.#nowMs)
       return `; it has reserved ${workers}, and starts when the jobs in its way have stopped`;
     const wait = formatDuration((startByMs - this.#nowMs) / 1000);
-    return `; it has reserved ${workers} and should start by ${isoTime(startByMs).slice(0, 19)}Z, in ${wait}`;
+    return `; it has reserved ${workers} and should start by ${formatTime(startByMs)}, in ${wait}`;
   }
 
   #reserved(): CurrentReservations {

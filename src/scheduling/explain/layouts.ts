@@ -4,7 +4,7 @@ import type { Reason } from "../../protocol/fields.ts";
 import type { Shape } from "../model/shape.ts";
 import type { Worker } from "../model/worker.ts";
 import { bySite } from "../placement/eligibility.ts";
-import { findRefusal, isEligible } from "../placement/fit.ts";
+import { findRefusal, isBar, isEligible, isShortage } from "../placement/fit.ts";
 import { explainRefusals } from "./explain-fit.ts";
 
 interface Choice {
@@ -31,5 +31,6 @@ export function chooseLayout(shapes: Shape[], workers: Worker[]): Choice {
 
 function isAble(shape: Shape, worker: Worker): boolean {
   const lasting = { ...shape, features: [] };
-  return isEligible(lasting, worker) || findRefusal(lasting, worker)?.code === "unavailable";
+  const refusal = findRefusal(lasting, worker);
+  return refusal === null || isShortage(refusal) || isBar(refusal) || refusal.code === "unavailable";
 }

@@ -112,13 +112,14 @@ export function applyReachability(job: Job, rank: Rank, isUnreachable: boolean, 
   return changeRank(job, rank, nowMs, (was) => (was.isUnreachable === isUnreachable ? null : { isUnreachable }));
 }
 
-export function applyExit(job: Job, rank: Rank, exit: Exit, nowMs: number): Job {
+/** `agoMs` is how long the report was delayed, for which the job is not charged. */
+export function applyExit(job: Job, rank: Rank, exit: Exit, nowMs: number, agoMs = 0): Job {
   const failure = exit.failure ?? (exit.exitCode === 0 ? null : describeExitCode(exit.exitCode));
   const wasReleased = job.attempt?.verdict?.reason.code === LEADER_FINISHED.code;
   const change = (placement: Placement): Partial<Placement> => ({
     state: failure === null || wasReleased ? "succeeded" : job.attempt?.verdict ? "cancelled" : "failed",
     exitCode: exit.exitCode,
-    finishedAtMs: nowMs,
+    finishedAtMs: Math.max(nowMs - agoMs, job.attempt?.startedAtMs ?? 0),
     isUnreachable: false,
     log: exit.log === undefined ? placement.log : { inline: exit.log },
     usage: exit.usage ?? placement.usage,
@@ -223,7 +224,14 @@ export function requeue(job: Job, message: string, nowMs: number): Job {
 
 /** Queues an ended job again under the same id, so that it finds its checkpoints. */
 export function revive(job: Job, unmetDependencies: number, nowMs: number): Job {
-  const fresh = { isCancelled: false, isHeld: false, retriesUsed: 0, reason: null, finishedAtMs: null };
+  const fresh = {
+    isCancelled: false,
+    isHeld: false,
+    retriesUsed: 0,
+    reason: null,
+    finishedAtMs: null,
+    queuedAtMs: nowMs,
+  };
   return awaitStartTime({ ...job, ...fresh, state: "queued", unmetDependencies, requeuesInARow: undefined }, nowMs);
 }
 
@@ -293,7 +301,7 @@ function conclude(job: Job, attempt: Attempt, nowMs: number): Job {
     return { ...ended, attempt: { ...attempt, verdict: null }, state: "succeeded" };
   }
   const { reason } = attempt.verdict;
-  const requeued: Job = { ...job, attempt, state: "queued" };
+  const requeued: Job = { ...job, attempt, state: "queued", queuedAtMs: nowMs };
   if (reason.code === PREPARATION_OVERRAN) return requeued;
   if (job.spec.preemptible && (reason.code === "preempted" || reason.code === "worker_lost")) return requeued;
   // A service is restarted after any failure except its time limit, which is how its owner makes it end.
@@ -315,7 +323,7 @@ function hasSucceeded({ spec }: Job, { placements, verdict }: Attempt): boolean 
 function afterRequeue(job: Job, attempt: Attempt, nowMs: number): Job {
   const earlier = nowMs - attempt.startedAtMs > HEALTHY_RUN_MS ? 0 : (job.requeuesInARow ?? 0);
   const notBeforeMs = earlier === 0 ? null : nowMs + Math.min(BACKOFF_FIRST_MS * 2 ** (earlier - 1), BACKOFF_MS_MAX);
-  return { ...job, attempt, state: "queued", requeuesInARow: earlier + 1, notBeforeMs };
+  return { ...job, attempt, state: "queued", queuedAtMs: nowMs, requeuesInARow: earlier + 1, notBeforeMs };
 }
 
 const EXIT_CODE_HINTS: Record<number, string> = {

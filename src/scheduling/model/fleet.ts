@@ -1,5 +1,5 @@
 import type { Card } from "../../protocol/worker.ts";
-import { type Allocation, Worker, type WorkerRecord } from "./worker.ts";
+import { type Allocation, type Assignment, isOwnedBy, Worker, type WorkerRecord } from "./worker.ts";
 
 export interface Amounts {
   milliGpus: number;
@@ -7,12 +7,15 @@ export interface Amounts {
   memoryMiB: number;
 }
 
+/** The amounts leave out what owners hold of their own workers, which is not shared by weight. */
 export interface QueueTotals extends Amounts {
   /** Held by jobs that cannot be preempted. Only these count against `maxGpus`. */
   firmMilliGpus: number;
   jobs: number;
 }
 
+/** Time alone changes which jobs would end before a drain, so a worker that awaits one is looked at this often. */
+const DRAIN_REVIEW_MS = 60_000;
 const NOTHING: Readonly<QueueTotals> = { milliGpus: 0, milliCpus: 0, memoryMiB: 0, firmMilliGpus: 0, jobs: 0 };
 
 export function amountsOf({ shape, assignments }: Pick<Allocation, "shape" | "assignments">): Amounts {
@@ -29,6 +32,10 @@ export class Fleet {
   readonly allocations = new Map<number, Allocation>();
   /** Of the connected workers. */
   readonly capacity: Amounts = { milliGpus: 0, milliCpus: 0, memoryMiB: 0 };
+  /** The capacity, less what owners hold of their own workers. */
+  readonly sharedCapacity: Amounts = { milliGpus: 0, milliCpus: 0, memoryMiB: 0 };
+  /** The workers that have owners. */
+  readonly owned = new Set<Worker>();
   /** The connected workers' cards by model: the count, and an example. */
   readonly models = new Map<string, { card: Card; count: number }>();
   /** Workers whose last start failed, or that always fail some job set. */
@@ -39,19 +46,27 @@ export class Fleet {
   version = 0;
   preemptibleJobs = 0;
   unresponsiveWorkers = 0;
+  nowMs = 0;
 
   readonly #totalsByQueue = new Map<string, QueueTotals>();
   readonly #placedByJobSet = new Map<number, number>();
+  /** For each person, the number of workers that they own. */
+  readonly #workersByOwner = new Map<string, number>();
+  readonly #awaitingDrain = new Set<Worker>();
   #changed = new Set<Worker>();
 
   putWorker(record: WorkerRecord): Worker {
     const known = this.workers.get(record.id);
-    if (known) this.#countCapacity(known.record, -1);
     const worker = known ?? new Worker(record);
+    // Whether a job counts against its queue's share depends on the worker's record.
+    const recounted = (worker.record.owners ?? record.owners) ? [...worker.occupants.values()] : [];
+    for (const { allocation } of recounted) this.#countAllocation(allocation, -1);
+    if (known) this.#countWorker(known, -1);
     worker.record = record;
 
     this.workers.set(record.id, worker);
-    this.#countCapacity(record, 1);
+    this.#countWorker(worker, 1);
+    for (const { allocation } of recounted) this.#countAllocation(allocation, 1);
     if (record.startFailures.length > 0 || record.failingSets?.length) this.suspects.add(worker);
     else this.suspects.delete(worker);
     this.#changed.add(worker);
@@ -61,13 +76,43 @@ export class Fleet {
 
   removeWorker(worker: Worker): void {
     this.setUnresponsive(worker, false);
-    this.#countCapacity(worker.record, -1);
+    this.#countWorker(worker, -1);
     this.workers.delete(worker.record.id);
     this.suspects.delete(worker);
     this.#changed.delete(worker);
     // A job that waited for this worker's checkpoints may now be placed on any other.
     for (const other of this.workers.values()) this.#changed.add(other);
     this.version++;
+  }
+
+  /** Call before any decision. */
+  setTime(nowMs: number): void {
+    const isReviewDue = Math.floor(nowMs / DRAIN_REVIEW_MS) !== Math.floor(this.nowMs / DRAIN_REVIEW_MS);
+    this.nowMs = nowMs;
+    for (const worker of this.#awaitingDrain) {
+      this.#timeDrain(worker);
+      if (isReviewDue) this.#changed.add(worker);
+    }
+  }
+
+  isOwner(person: string | undefined): boolean {
+    return person !== undefined && this.#workersByOwner.has(person);
+  }
+
+  /** The part of an allocation that counts against its queue's share. */
+  sharedAmountsOf({ owner, shape, assignments }: Pick<Allocation, "owner" | "shape" | "assignments">): Amounts {
+    if (!this.isOwner(owner)) return amountsOf({ shape, assignments });
+    const isShared = ({ workerId }: Assignment) => {
+      const record = this.workers.get(workerId)?.record;
+      return !record || !isOwnedBy(record, owner);
+    };
+    return amountsOf({ shape, assignments: assignments.filter(isShared) });
+  }
+
+  /** The allocation without its ranks on offline workers, which the capacity leaves out too. */
+  connectedPartOf(allocation: Allocation): Allocation {
+    const isConnected = ({ workerId }: Assignment) => Boolean(this.workers.get(workerId)?.record.connectionId);
+    return { ...allocation, assignments: allocation.assignments.filter(isConnected) };
   }
 
   setUnresponsive(worker: Worker, isUnresponsive: boolean): void {
@@ -124,31 +169,60 @@ export class Fleet {
   }
 
   #countAllocation(allocation: Allocation, sign: 1 | -1): void {
-    const amounts = amountsOf(allocation);
     const totals = { ...this.totalsOf(allocation.queue) };
-    totals.milliGpus += sign * amounts.milliGpus;
-    totals.milliCpus += sign * amounts.milliCpus;
-    totals.memoryMiB += sign * amounts.memoryMiB;
+    addAmounts(totals, this.sharedAmountsOf(allocation), sign);
+    if (this.isOwner(allocation.owner)) {
+      const connected = this.connectedPartOf(allocation);
+      addAmounts(this.sharedCapacity, amountsOf(connected), -sign);
+      addAmounts(this.sharedCapacity, this.sharedAmountsOf(connected), sign);
+    }
     totals.jobs += sign;
     if (allocation.shape.isPreemptible) this.preemptibleJobs += sign;
-    else totals.firmMilliGpus += sign * amounts.milliGpus;
+    else totals.firmMilliGpus += sign * amountsOf(allocation).milliGpus;
 
     if (totals.jobs > 0) this.#totalsByQueue.set(allocation.queue, totals);
     else this.#totalsByQueue.delete(allocation.queue);
     addToCount(this.#placedByJobSet, allocation.jobSetId, sign);
   }
 
-  #countCapacity({ connectionId, inventory, condition }: WorkerRecord, sign: 1 | -1): void {
+  #timeDrain(worker: Worker): void {
+    worker.msUntilDrain = (worker.record.plannedDrain?.atMs ?? Number.POSITIVE_INFINITY) - this.nowMs;
+  }
+
+  #countWorker(worker: Worker, sign: 1 | -1): void {
+    const { connectionId, inventory, condition, owners, plannedDrain } = worker.record;
+    for (const owner of owners ?? []) addToCount(this.#workersByOwner, owner, sign);
+    if (sign > 0 && owners) this.owned.add(worker);
+    else this.owned.delete(worker);
+    if (sign > 0 && plannedDrain?.hasBegun === false) this.#awaitingDrain.add(worker);
+    else this.#awaitingDrain.delete(worker);
+    this.#timeDrain(worker);
+
     if (connectionId === null) return;
-    this.capacity.milliGpus += sign * condition.cards.length * 1000;
-    this.capacity.milliCpus += sign * Math.round(inventory.cpus * 1000);
-    this.capacity.memoryMiB += sign * Math.round(inventory.memoryMiB);
+    const amounts = {
+      milliGpus: condition.cards.length * 1000,
+      milliCpus: Math.round(inventory.cpus * 1000),
+      memoryMiB: Math.round(inventory.memoryMiB),
+    };
+    for (const capacity of [this.capacity, this.sharedCapacity]) addAmounts(capacity, amounts, sign);
     for (const card of condition.cards) {
       const count = (this.models.get(card.model)?.count ?? 0) + sign;
       if (count > 0) this.models.set(card.model, { card, count });
       else this.models.delete(card.model);
     }
   }
+}
+
+export function sumAmounts(parts: Amounts[]): Amounts {
+  const total = { milliGpus: 0, milliCpus: 0, memoryMiB: 0 };
+  for (const amounts of parts) addAmounts(total, amounts, 1);
+  return total;
+}
+
+function addAmounts(total: Amounts, amounts: Amounts, factor: number): void {
+  total.milliGpus += factor * amounts.milliGpus;
+  total.milliCpus += factor * amounts.milliCpus;
+  total.memoryMiB += factor * amounts.memoryMiB;
 }
 
 export function addToCount<Key>(counts: Map<Key, number>, key: Key, amount: number): void {

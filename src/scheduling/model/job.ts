@@ -72,6 +72,8 @@ export interface Job {
   readonly failedOn?: readonly string[];
   /** It waits in a line of its job set's own, because a worker is held back from that set. */
   readonly isInSetsLine?: true;
+  /** It waits in a line of its owner's own, because that person owns a worker. */
+  readonly isInOwnersLine?: true;
   /** The latest attempt. */
   readonly attempt: Attempt | null;
   /** About what its attempts have added to the database, where that is more than the usual. */
@@ -87,6 +89,9 @@ export interface Job {
   /** Why it ended badly, or is about to. */
   readonly reason: Reason | null;
   readonly submittedAtMs: number;
+  /** Present once it has been queued again. */
+  readonly queuedAtMs?: number;
+  /** When the scheduler learnt of its end, which retention counts from. `endedAtMsOf` gives the end itself. */
   readonly finishedAtMs: number | null;
 }
 
@@ -108,8 +113,10 @@ export interface Attempt {
   readonly startedAtMs: number;
   /** When every rank's command had started. The time limit counts from about here. */
   readonly runningAtMs?: number;
-  /** It was let in ahead of a reservation, and ends in time only if its command starts by then. */
+  /** It was let in ahead of a reservation or a drain, and ends in time only if its command starts by then. */
   readonly mustRunByMs?: number;
+  /** When its owner was last warned that its cards are idle. */
+  readonly idleWarnedAtMs?: number;
   readonly finishedAtMs: number | null;
 }
 
@@ -168,6 +175,15 @@ export function isOpen(placement: Placement): boolean {
   return !hasEnded(placement.state);
 }
 
+/** When the last rank ended, which may be long before its worker could report it. */
+export function attemptEndMsOf({ finishedAtMs, placements }: Attempt): number | null {
+  return finishedAtMs === null ? null : Math.max(...placements.map((each) => each.finishedAtMs ?? finishedAtMs));
+}
+
+export function endedAtMsOf({ attempt, finishedAtMs }: Job): number | null {
+  return attempt?.finishedAtMs === finishedAtMs ? attemptEndMsOf(attempt) : finishedAtMs;
+}
+
 /** Whether it has succeeded, and a worker has yet to store its outputs. */
 export function isUploading({ state, attempt }: Job): boolean {
   return state === "succeeded" && (attempt?.placements.some(({ outputs }) => outputs === "worker") ?? false);
@@ -202,6 +218,7 @@ export function shapeOfJob(job: Job): Shape {
   const shape = shapeOf(job.spec, job.timeLimitSeconds);
   const holders = awaitedHoldersOf(job);
   if (holders.length > 0) shape.checkpointHolders = holders;
+  if (job.isInOwnersLine) shape.owner = job.owner;
   return job.isInSetsLine ? { ...shape, jobSetId: job.jobSetId } : shape;
 }
 
@@ -219,6 +236,7 @@ export function allocationOf(job: Job): Allocation | null {
   if (!job.attempt || !isLive(job.state)) return null;
   return {
     jobId: job.id,
+    owner: job.owner,
     queue: job.queue,
     jobSetId: job.jobSetId,
     priority: job.priority,

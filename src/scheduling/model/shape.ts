@@ -34,6 +34,8 @@ export interface Shape {
   checkpointHolders?: string[];
   /** Only where a worker has been held back from the set, since jobs of different sets otherwise share a line. */
   jobSetId?: number;
+  /** Only where the job's owner also owns a worker, since different people's jobs otherwise share a line. */
+  owner?: string;
 }
 
 export function shapeOf(spec: JobSpec, timeLimitSeconds: number | null): Shape {

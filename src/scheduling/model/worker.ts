@@ -1,5 +1,6 @@
 import { CHECKPOINTS_FEATURE } from "../../protocol/checkpoints.ts";
-import type { Card, Condition, Inventory, WorkerView } from "../../protocol/worker.ts";
+import { formatTime } from "../../protocol/format.ts";
+import type { Card, CardReading, Condition, Inventory, WorkerView } from "../../protocol/worker.ts";
 import type { Shape } from "./shape.ts";
 
 /** What is stored about a worker. */
@@ -22,12 +23,24 @@ export interface WorkerRecord {
   readonly offlineSinceMs: number | null;
   /** When an admin last declared it lost. */
   readonly lostAtMs: number | null;
+  /** Until it is resumed. Read it with `isDrained`, which also knows of a planned drain. */
   readonly isDraining: boolean;
+  readonly plannedDrain?: PlannedDrain;
+  /** People. Absent if the worker is everybody's. */
+  readonly owners?: readonly string[];
   readonly quarantine: string | null;
   /** The failed starts since its last good one. */
   readonly startFailures: readonly StartFailure[];
   /** The job sets whose jobs always fail here. A reboot or a resume clears them. */
   readonly failingSets?: readonly FailingSet[];
+}
+
+export interface PlannedDrain {
+  readonly atMs: number;
+  readonly untilMs: number | null;
+  readonly reason: string | null;
+  readonly by: string;
+  readonly hasBegun: boolean;
 }
 
 export interface FailingSet {
@@ -55,6 +68,7 @@ export interface Assignment {
 /** What one job holds in all, from its offer to its end. */
 export interface Allocation {
   readonly jobId: number;
+  readonly owner: string;
   readonly queue: string;
   readonly jobSetId: number;
   readonly priority: number;
@@ -95,6 +109,10 @@ export interface Room {
 export class Worker {
   /** It let an offer lapse, and has not spoken since. */
   isUnresponsive = false;
+  /** The time left before its planned drain. The fleet keeps it current. */
+  msUntilDrain = Number.POSITIVE_INFINITY;
+  /** The last that its agent sent. They are never stored. */
+  readings: { atMs: number; cards: CardReading[] } | undefined;
   #record: WorkerRecord;
   readonly #occupants = new Map<number, Occupant>();
   #room: Room | undefined;
@@ -165,19 +183,42 @@ export function hostOf({ inventory, name }: WorkerRecord): string {
   return inventory.hostname ?? inventory.address ?? name;
 }
 
+export function withOwners(record: WorkerRecord, owners: string[] = []): WorkerRecord {
+  return { ...record, owners: owners.length > 0 ? owners : undefined };
+}
+
+export function isOwnedBy({ owners }: WorkerRecord, person: string | undefined): boolean {
+  return person !== undefined && owners?.includes(person) === true;
+}
+
+/** Whether the worker has owners, and the person is not one of them. */
+export function isLentTo(record: WorkerRecord, person: string | undefined): boolean {
+  return record.owners !== undefined && !isOwnedBy(record, person);
+}
+
+export function isDrained({ isDraining, plannedDrain }: WorkerRecord): boolean {
+  return isDraining || plannedDrain?.hasBegun === true;
+}
+
 export function stateOf(record: WorkerRecord): WorkerView["state"] {
   if (record.connectionId === null) return "offline";
   if (record.quarantine !== null) return "quarantined";
-  return record.isDraining ? "draining" : "online";
+  return isDrained(record) ? "draining" : "online";
 }
 
 /** Why the worker takes no job at all, as words to follow its name; null if it takes them. */
 export function unavailabilityOf({ record, isUnresponsive }: Worker): string | null {
   const state = stateOf(record);
   if (state === "quarantined") return `is quarantined: ${record.quarantine}`;
+  if (state === "draining" && record.plannedDrain?.hasBegun) return `is draining${describeDrain(record.plannedDrain)}`;
   if (state !== "online") return `is ${state}`;
   if (isUnresponsive) return "has not answered an offer";
   return record.condition.declining === null ? null : `declines jobs: ${record.condition.declining}`;
+}
+
+/** Its end and its reason, as words to follow "is draining". */
+export function describeDrain({ untilMs, reason }: PlannedDrain): string {
+  return (untilMs === null ? "" : ` until ${formatTime(untilMs)}`) + (reason === null ? "" : ` (${reason})`);
 }
 
 /** Null if the worker can send checkpoints, which it does even while it takes no jobs. */

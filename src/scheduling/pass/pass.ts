@@ -5,9 +5,11 @@ import type { Attempt, Job } from "../model/job.ts";
 import type { Allocation, Assignment, Worker } from "../model/worker.ts";
 import { assignmentOf, chooseOptions, listOptions, type Option } from "../placement/choice.ts";
 import { eligibleWorkers } from "../placement/eligibility.ts";
+import { isGuest, ownWorkersOf } from "../sharing/owners.ts";
 import { Evictions } from "../sharing/preemption.ts";
-import { affordableWorkers, findLimit } from "../sharing/quota.ts";
+import { findLimit } from "../sharing/quota.ts";
 import { QuotaReservations } from "../sharing/quota-reservations.ts";
+import { type Displacement, Rehearsal } from "../sharing/rehearsal.ts";
 import { ReservationPlanner, reservationOf } from "../sharing/reservation.ts";
 import { Reservations } from "../sharing/reservations.ts";
 import { Contest } from "../sharing/rights.ts";
@@ -28,7 +30,7 @@ export interface Placing {
 export interface Plan {
   /** These have left the line, and hold their assignments. */
   placings: Placing[];
-  preemptions: { victimId: number; forJobId: number }[];
+  preemptions: Displacement[];
   /** These have left their line too, and are to join one of their job set's own. */
   movingToSetsLine: number[];
 }
@@ -54,6 +56,8 @@ class Pass {
   readonly #quotas: QuotaReservations;
   readonly #plan: Plan = { placings: [], preemptions: [], movingToSetsLine: [] };
   readonly #evictions: Evictions;
+  readonly #contest: Contest;
+  readonly #atHome: Rehearsal;
 
   constructor(state: SchedulingState, nowMs: number, openings: Openings) {
     this.#state = state;
@@ -64,12 +68,14 @@ class Pass {
     this.#reservations = new Reservations(state, planner, nowMs);
     this.#quotas = new QuotaReservations(state, planner, nowMs);
     this.#evictions = new Evictions(state, contest);
+    this.#contest = contest;
+    this.#atHome = new Rehearsal(state, isGuest, this.#reservations);
   }
 
   run(): Plan {
     const { backlog } = this.#state;
     if (this.#hasWork()) this.#giveTurns();
-    if (this.#isFull()) backlog.hasChanged = true;
+    if (this.#isFull() || (this.#contest.hasClaims && this.#plan.placings.length > 0)) backlog.hasChanged = true;
     backlog.evictionRound.endPass(this.#isFull() || this.#evictions.isExhausted);
     for (const group of this.#openings.groups()) backlog.dirty.add(group);
     this.#reservations.keep();
@@ -113,7 +119,8 @@ class Pass {
     if (fitting.length > 0) this.#state.backlog.dirty.add(group);
     if (!isCancelled) this.#quotas.enqueue(turn);
     // A job may borrow reserved quota only by starting now. With workers reserved, it would go first in later passes.
-    if (!isLimited && reserved.length === 0 && !this.#evictFor(turn)) this.#reservations.enqueue(turn);
+    if (isLimited || reserved.length > 0) return false;
+    if (this.#sendGuestsAway(turn) || !this.#evictFor(turn)) this.#reservations.enqueue(turn);
     return false;
   }
 
@@ -141,7 +148,7 @@ class Pass {
       });
     };
     const reserved = this.#reservations.byWorker;
-    const allowed = this.#reservations.allowedFor(turn, affordableWorkers(this.#state, group, fitting));
+    const allowed = this.#reservations.allowedFor(turn, this.#contest.openTo(group, fitting));
     const options = listOptions(this.#state, shape, allowed, job).filter(
       (option) => !reserved.has(option.worker) || isAdmitted(option),
     );
@@ -161,7 +168,8 @@ class Pass {
 
     const deadlines = chosen.flatMap(({ worker, assignment }) => {
       this.#openings.noteAssignment(worker);
-      return this.#reservations.notePlaced(worker, { allocation, assignment }) ?? [];
+      const reservedAtMs = this.#reservations.notePlaced(worker, { allocation, assignment });
+      return [reservedAtMs ?? [], worker.record.plannedDrain?.atMs ?? []].flat();
     });
     deadlines.push(...borrowed.flatMap(({ startByMs }) => startByMs ?? []));
     const mustRunByMs = deadlines.length > 0 ? Math.min(...deadlines) - (shape.durationMsMax ?? 0) : undefined;
@@ -171,15 +179,26 @@ class Pass {
     return true;
   }
 
-  #evictFor(turn: Turn): boolean {
+  /** Tells whether the job will have room on a worker of its owner's. Guests cannot take that room meanwhile. */
+  #sendGuestsAway({ group }: Turn): boolean {
+    if (!this.#state.fleet.isOwner(group.shape.owner)) return false;
+    const workers = this.#contest.openTo(group, ownWorkersOf(this.#state, group));
+    const displacements = this.#atHome.makeRoom(group, workers);
+    for (const displacement of displacements ?? []) this.#preempt(displacement);
+    return displacements !== null;
+  }
+
+  #preempt(displacement: Displacement): void {
     const { fleet } = this.#state;
+    const allocation = fleet.allocations.get(displacement.victimId);
+    if (allocation) fleet.setAllocation(displacement.victimId, { ...allocation, status: "stopping" });
+    this.#plan.preemptions.push(displacement);
+  }
+
+  #evictFor(turn: Turn): boolean {
     const eviction = this.#evictions.plan(turn, this.#reservations);
     if (!eviction || eviction.victims.length === 0) return false;
-    for (const victimId of eviction.victims) {
-      const allocation = fleet.allocations.get(victimId);
-      if (allocation) fleet.setAllocation(victimId, { ...allocation, status: "stopping" });
-      this.#plan.preemptions.push({ victimId, forJobId: turn.head.id });
-    }
+    for (const victimId of eviction.victims) this.#preempt({ victimId, forJobId: turn.head.id });
     // Otherwise the room could go to whoever is first in line when the victims have stopped.
     const reservation = reservationOf(this.#state, turn, eviction.team, this.#nowMs);
     this.#reservations.add(turn, reservation);
@@ -187,9 +206,14 @@ class Pass {
     return true;
   }
 
-  #allocation({ id, queue, jobSetId, priority, spec }: Job, { shape }: Group, assignments: Assignment[]): Allocation {
+  #allocation(
+    { id, owner, queue, jobSetId, priority, spec }: Job,
+    { shape }: Group,
+    assignments: Assignment[],
+  ): Allocation {
     return {
       jobId: id,
+      owner,
       queue,
       jobSetId,
       priority,

@@ -1,27 +1,37 @@
 // Choosing among the workers and cards that a job fits.
 
+import type { Card } from "../../protocol/worker.ts";
 import { failingSetOf } from "../lifecycle/hold-back.ts";
 import { isSuspectFor } from "../lifecycle/quarantine.ts";
 import { nextSourcesOf, type Sources } from "../model/checkpoints.ts";
 import type { Fleet } from "../model/fleet.ts";
 import { type Job, programOf, wantedKeysOf } from "../model/job.ts";
 import type { Shape } from "../model/shape.ts";
-import type { Assignment, CardRoom, Room, Worker } from "../model/worker.ts";
+import { type Assignment, type CardRoom, isLentTo, isOwnedBy, type Room, type Worker } from "../model/worker.ts";
 import { pickWithinSite } from "./eligibility.ts";
 import { allCardsFor, freeCardsFor, memoryNeededMiB } from "./fit.ts";
 import { type Demand, isWhole, milliGpusOf } from "./packing.ts";
 
-export interface Option {
-  worker: Worker;
+/** A job that names no size takes a card smaller than this last, since most work would not fit on it. */
+const USEFUL_CARD_GB = 8;
+/** A model with fewer cards than this is scarce. */
+const SCARCE_CARDS = 8;
+
+/** What a job would take of a worker. It is equal for rooms that are alike. */
+interface Take {
   /** The indexes of the chosen cards in the worker's room. */
   positions: number[];
   model?: string;
   sizeGb: number;
-  /** Lower wins, whatever the cost. */
-  penalty: number;
-  /** How many of the things that the job would like to find cached are not. Fewer wins, whatever the cost. */
-  cacheMisses: number;
+  /** The `worthOf` the best of the chosen cards. */
+  worth: number;
   cost: number;
+}
+
+export interface Option extends Take {
+  worker: Worker;
+  /** From the first thing preferred to the last. Lower wins, whatever the cost. */
+  preferences: number[];
 }
 
 /** `fitting` are workers with room for one node of the job. */
@@ -33,29 +43,35 @@ export function listOptions(
 ): Option[] {
   const wholeMachines = countWholeMachines(fitting);
   // In a large lab most machines are alike, and empty or full, so few rooms need weighing.
-  const weighed = new Map<string, Omit<Option, "worker" | "penalty" | "cacheMisses">>();
+  const weighed = new Map<string, Take>();
   const wantedKeys = job ? wantedKeysOf(job) : [];
   const checkpoints = job && nextSourcesOf(job);
   return fitting.map((worker) => {
-    const { room } = worker;
+    const { room, record } = worker;
     let alike = shape.isExclusive ? weighWhole(shape, worker) : weighed.get(signatureOf(room));
     if (!alike) {
       const cards = chooseCards(shape, worker, demand);
       const cost = demand.costOf(shape, room, cards, fleet, wholeMachines[room.cards.length] ?? 0);
-      const { model, sizeGb = 0 } = cards[0]?.card ?? {};
-      alike = { positions: cards.map((card) => room.cards.indexOf(card)), model, sizeGb, cost };
+      alike = takeOf(
+        shape,
+        room,
+        cards.map((card) => room.cards.indexOf(card)),
+        cost,
+      );
       weighed.set(signatureOf(room), alike);
     }
+    const { positions, model, sizeGb, worth, cost } = alike;
     const spendsGpuMachine = shape.gpus === 0 && room.cards.length > 0;
-    return {
-      worker,
-      positions: alike.positions,
-      model: alike.model,
-      sizeGb: alike.sizeGb,
-      penalty: (job ? penaltyOf(job, worker, checkpoints) : 0) + (spendsGpuMachine ? 1 : 0),
-      cacheMisses: countMisses(wantedKeys, worker),
-      cost: alike.cost,
-    };
+    const preferences = [
+      job ? penaltyOf(job, worker, checkpoints) : 0,
+      Number(!isOwnedBy(record, shape.owner)),
+      worth + Number(spendsGpuMachine),
+      Number(isLentTo(record, shape.owner)),
+      job && !checkpoints && !record.inventory.hasSharedDir ? pullOfRank(job, lastRankOn(job, worker)) : 0,
+      countMisses(wantedKeys, worker),
+      model === undefined ? 0 : Math.max(0, SCARCE_CARDS - (fleet.models.get(model)?.count ?? 0)),
+    ];
+    return { worker, positions, model, sizeGb, worth, cost, preferences };
   });
 }
 
@@ -77,11 +93,21 @@ export function assignmentOf(shape: Shape, { worker, positions }: Option): Assig
   };
 }
 
+function takeOf(shape: Shape, room: Room, positions: number[], cost: number): Take {
+  const cards = positions.flatMap((position) => room.cards[position]?.card ?? []);
+  const worth = Math.max(0, ...cards.map((card) => worthOf(shape, card)));
+  return { positions, model: cards[0]?.model, sizeGb: cards[0]?.sizeGb ?? 0, worth, cost };
+}
+
+/** How much a job would rather leave the card free: the larger, the more jobs can run on no other. */
+function worthOf({ vramMiB, minVramGb }: Shape, { sizeGb }: Card): number {
+  const mayBeTooSmall = vramMiB === 0 && minVramGb === 0 && sizeGb < USEFUL_CARD_GB;
+  return mayBeTooSmall ? 2 ** 20 - sizeGb : sizeGb;
+}
+
 /** Nothing is left to strand, so the cost is what the job takes: cards first, then CPUs. */
-function weighWhole(shape: Shape, { record, room }: Worker): Omit<Option, "worker" | "penalty" | "cacheMisses"> {
-  const positions = allCardsFor(shape, record);
-  const { model, sizeGb = 0 } = record.condition.cards[positions[0] ?? -1] ?? {};
-  return { positions, model, sizeGb, cost: room.cards.length * 1000 + record.inventory.cpus };
+function weighWhole(shape: Shape, { record, room }: Worker): Take {
+  return takeOf(shape, room, allCardsFor(shape, record), room.cards.length * 1000 + record.inventory.cpus);
 }
 
 /** A key that is equal for rooms in which any job would take the same cards at the same cost. */
@@ -105,9 +131,11 @@ function countWholeMachines(workers: Worker[]): number[] {
 
 /** Ties go to the smaller machine, then the smaller card, then by name, so that machines fill one after another. */
 function compareOptions(a: Option, b: Option): number {
+  for (let index = 0; index < a.preferences.length; index++) {
+    const difference = (a.preferences[index] ?? 0) - (b.preferences[index] ?? 0);
+    if (difference !== 0) return difference;
+  }
   return (
-    a.penalty - b.penalty ||
-    a.cacheMisses - b.cacheMisses ||
     a.cost - b.cost ||
     a.worker.room.cards.length - b.worker.room.cards.length ||
     a.sizeGb - b.sizeGb ||
@@ -115,17 +143,28 @@ function compareOptions(a: Option, b: Option): number {
   );
 }
 
-function penaltyOf(job: Job, { record }: Worker, checkpoints: Sources | undefined): number {
-  if (isSuspectFor(record, programOf(job.spec)) || job.failedOn?.includes(record.id)) return 2;
-  const lastRank = job.attempt?.placements.findIndex(({ workerId }) => workerId === record.id) ?? -1;
+/** Above 0 where the job is likely to fail, and below where its checkpoints are. */
+function penaltyOf(job: Job, worker: Worker, checkpoints: Sources | undefined): number {
+  const { record } = worker;
+  if (isSuspectFor(record, programOf(job.spec)) || job.failedOn?.includes(record.id)) return 1;
+  const lastRank = lastRankOn(job, worker);
   const verdict = job.attempt?.verdict;
-  if (verdict?.reason.code === "start_failed" && verdict.rank === lastRank) return 2;
-  if (lastRank < 0 && failingSetOf(record, job.jobSetId)) return 2;
-  // With no checkpoints anywhere, the last attempt's worker at least has the job's code and image.
-  const rank = checkpoints?.findIndex(([newest]) => newest?.workerId === record.id && !newest.isShared) ?? lastRank;
-  if (rank < 0 || (!checkpoints && record.inventory.hasSharedDir)) return 0;
-  // Ranks are given out in order of penalty, so each rank of a gang returns to its own checkpoints.
-  return rank === 0 ? -4 : -3 + rank / job.spec.nodes;
+  if (verdict?.reason.code === "start_failed" && verdict.rank === lastRank) return 1;
+  if (lastRank < 0 && failingSetOf(record, job.jobSetId)) return 1;
+  return pullOfRank(
+    job,
+    checkpoints?.findIndex(([newest]) => newest?.workerId === record.id && !newest.isShared) ?? -1,
+  );
+}
+
+/** Or -1. The last attempt's worker has the job's code and image. */
+function lastRankOn({ attempt }: Job, { record }: Worker): number {
+  return attempt?.placements.findIndex(({ workerId }) => workerId === record.id) ?? -1;
+}
+
+/** Ranks are given out in order of preference, so each rank of a gang returns to its own worker. */
+function pullOfRank({ spec }: Job, rank: number): number {
+  return rank < 0 ? 0 : rank - spec.nodes;
 }
 
 function countMisses(wantedKeys: string[], { record }: Worker): number {
@@ -137,11 +176,9 @@ function countMisses(wantedKeys: string[], { record }: Worker): number {
 function chooseCards(shape: Shape, worker: Worker, demand: Demand): CardRoom[] {
   if (shape.gpus === 0) return [];
   const free = freeCardsFor(shape, worker.room);
-  if (shape.vramMiB > 0) {
-    free.sort((a, b) => demand.leftoverCostOf(shape, a) - demand.leftoverCostOf(shape, b) || a.freeMiB - b.freeMiB);
-  } else {
-    free.sort((a, b) => a.card.sizeGb - b.card.sizeGb);
-  }
+  const byLeftover = (a: CardRoom, b: CardRoom) =>
+    shape.vramMiB > 0 ? demand.leftoverCostOf(shape, a) - demand.leftoverCostOf(shape, b) || a.freeMiB - b.freeMiB : 0;
+  free.sort((a, b) => worthOf(shape, a.card) - worthOf(shape, b.card) || byLeftover(a, b));
   if (shape.gpus === 1) return free.slice(0, 1);
   const ofOneModel = [...Map.groupBy(free, ({ card }) => card.model).values()].find(
     ({ length }) => length >= shape.gpus,

@@ -40,12 +40,14 @@ export function occupantsToClear(
   return cleared.filter((occupant) => !staying.has(occupant));
 }
 
+type Stays = (allocation: Allocation, worker: Worker) => boolean;
+
 /** The room that each worker would have if all but some jobs left. It rules out hopeless shapes cheaply, for one pass. */
 export class ClearedRooms {
-  readonly #stays: (allocation: Allocation) => boolean;
+  readonly #stays: Stays;
   readonly #rooms = new Map<Worker, Room>();
 
-  constructor(stays: (allocation: Allocation) => boolean) {
+  constructor(stays: Stays) {
     this.#stays = stays;
   }
 
@@ -60,7 +62,7 @@ export class ClearedRooms {
   #roomOf(worker: Worker): Room {
     let room = this.#rooms.get(worker);
     if (!room) {
-      const staying = [...worker.occupants.values()].filter(({ allocation }) => this.#stays(allocation));
+      const staying = [...worker.occupants.values()].filter(({ allocation }) => this.#stays(allocation, worker));
       room = staying.length > 0 ? roomOf(worker.record, staying) : emptyRoomOf(worker.record);
       this.#rooms.set(worker, room);
     }

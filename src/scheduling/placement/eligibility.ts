@@ -4,12 +4,12 @@ import type { Shape } from "../model/shape.ts";
 import { type Worker, whyCannotSend } from "../model/worker.ts";
 import { isEligible } from "./fit.ts";
 
-const remembered = new WeakMap<Shape, { version: number; eligible: Worker[] }>();
+const remembered = new WeakMap<Shape, { version: number; untilMs: number; eligible: Worker[] }>();
 
 /** The workers that a group's jobs could run on once there is room: for a gang, those of sites that are large enough. */
 export function eligibleWorkers(fleet: Fleet, { shape }: Group): Worker[] {
   const known = remembered.get(shape);
-  if (known?.version === fleet.version) return known.eligible;
+  if (known?.version === fleet.version && fleet.nowMs <= known.untilMs) return known.eligible;
 
   const able = findAbsentHolder(fleet, shape)
     ? []
@@ -20,7 +20,10 @@ export function eligibleWorkers(fleet: Fleet, { shape }: Group): Worker[] {
       : bySite(able, (worker) => worker)
           .filter((site) => site.length >= shape.nodes)
           .flat();
-  remembered.set(shape, { version: fleet.version, eligible });
+  // From then on, a job would no longer end before some worker's drain.
+  const msUntilDrain = able.reduce((least, worker) => Math.min(least, worker.msUntilDrain), Number.POSITIVE_INFINITY);
+  const untilMs = fleet.nowMs + msUntilDrain - (shape.durationMsMax ?? 0);
+  remembered.set(shape, { version: fleet.version, untilMs, eligible });
   return eligible;
 }
 

@@ -5,7 +5,14 @@ import { MIB_PER_GB } from "../../protocol/limits.ts";
 import type { Card } from "../../protocol/worker.ts";
 import { failingSetOf } from "../lifecycle/hold-back.ts";
 import type { Shape } from "../model/shape.ts";
-import { type CardRoom, type Room, unavailabilityOf, type Worker, type WorkerRecord } from "../model/worker.ts";
+import {
+  type CardRoom,
+  isLentTo,
+  type Room,
+  unavailabilityOf,
+  type Worker,
+  type WorkerRecord,
+} from "../model/worker.ts";
 
 /** No amount of waiting makes the job fit this worker. */
 export type Mismatch =
@@ -30,7 +37,10 @@ export interface Shortage {
   free: number;
 }
 
-export type Refusal = Mismatch | { code: "unavailable"; why: string } | Shortage;
+/** The job suits the worker, and a rule that people have set keeps it out. */
+export type Bar = { code: "owned" } | { code: "drain_planned" };
+
+export type Refusal = Mismatch | { code: "unavailable"; why: string } | Bar | Shortage;
 
 export function findRefusal(shape: Shape, worker: Worker, room: Room = worker.room): Refusal | null {
   const mismatch = findMismatch(shape, worker.record);
@@ -41,7 +51,21 @@ export function findRefusal(shape: Shape, worker: Worker, room: Room = worker.ro
     unavailabilityOf(worker) ??
     (shape.gpus > 0 && gpuFault !== null ? `takes no GPU jobs: ${gpuFault}` : null) ??
     (heldBack ? `is ${heldBack}` : null);
-  return why === null ? findShortage(shape, room) : { code: "unavailable", why };
+  return why === null ? (findBar(shape, worker) ?? findShortage(shape, room)) : { code: "unavailable", why };
+}
+
+function findBar(shape: Shape, worker: Worker): Bar | null {
+  if (!endsBeforeDrain(shape, worker)) return { code: "drain_planned" };
+  return !shape.isPreemptible && isLentTo(worker.record, shape.owner) ? { code: "owned" } : null;
+}
+
+/** Whether a job that starts after `waitMs` is sure to have ended when the worker is drained. */
+export function endsBeforeDrain({ durationMsMax }: Shape, { msUntilDrain }: Worker, waitMs = 0): boolean {
+  return waitMs + (durationMsMax ?? Number.POSITIVE_INFINITY) <= msUntilDrain;
+}
+
+export function isBar(refusal: Refusal): refusal is Bar {
+  return refusal.code === "owned" || refusal.code === "drain_planned";
 }
 
 export function isShortage(refusal: Refusal): refusal is Shortage {

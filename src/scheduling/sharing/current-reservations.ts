@@ -8,6 +8,7 @@ import { Contest } from "./rights.ts";
 import { FairTurns } from "./turns.ts";
 
 export interface CurrentReservations {
+  contest: Contest;
   workers: Reservations;
   quotas: QuotaReservations;
   /** The groups that are within their quotas, and wait because an earlier job has reserved the rest. */
@@ -16,7 +17,8 @@ export interface CurrentReservations {
 
 /** The reservations that a pass would make now. Between passes, every job in line is one that could not start. */
 export function currentReservations(state: SchedulingState, nowMs: number): CurrentReservations {
-  const planner = new ReservationPlanner(state, new Contest(state), nowMs);
+  const contest = new Contest(state);
+  const planner = new ReservationPlanner(state, contest, nowMs);
   const workers = new Reservations(state, planner, nowMs);
   const quotas = new QuotaReservations(state, planner, nowMs);
   const behindQuota = new Map<Group, QuotaReservation>();
@@ -31,7 +33,7 @@ export function currentReservations(state: SchedulingState, nowMs: number): Curr
     }
     quotas.enqueue(turn);
   }
-  return { workers, quotas, behindQuota };
+  return { contest, workers, quotas, behindQuota };
 }
 
 /** A waiting job that this one was let in ahead of, and that now waits for it to end. */

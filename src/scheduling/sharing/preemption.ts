@@ -3,7 +3,6 @@ import type { Occupant, Worker } from "../model/worker.ts";
 import { ClearedRooms, occupantsToClear } from "../placement/clearing.ts";
 import { eligibleWorkers, pickWithinSite } from "../placement/eligibility.ts";
 import type { SchedulingState } from "../state.ts";
-import { affordableWorkers } from "./quota.ts";
 import type { Outlook } from "./reservation.ts";
 import type { Reservations } from "./reservations.ts";
 import { type Contest, Rights } from "./rights.ts";
@@ -44,7 +43,7 @@ export class Evictions {
     const { group } = turn;
     if (!this.arePossible || !this.#contest.hasVictimFor(turn) || !backlog.evictionRound.visit(group)) return null;
     const eligible = eligibleWorkers(fleet, group);
-    const hopeful = this.#cleared.fitting(group.shape, affordableWorkers(this.#state, group, eligible));
+    const hopeful = this.#cleared.fitting(group.shape, this.#contest.openTo(group, eligible));
     const workers = hopeful.filter((worker) => !reservations.byWorker.has(worker));
     this.#workersLeft -= workers.length + eligible.length * RULING_OUT_COST;
     return workers.length > 0 ? planEviction(group.shape, workers, new Rights(this.#state, turn, this.#contest)) : null;
@@ -52,7 +51,7 @@ export class Evictions {
 }
 
 /** The fewest and youngest jobs to preempt so that the shape fits, or null if the rights do not reach that far. */
-function planEviction(shape: Shape, workers: Worker[], rights: Rights): Eviction | null {
+export function planEviction(shape: Shape, workers: Worker[], rights: Pick<Rights, "allow">): Eviction | null {
   const youngestFirst = (a: Occupant, b: Occupant) =>
     b.allocation.startedAtMs - a.allocation.startedAtMs || b.allocation.jobId - a.allocation.jobId;
   const largestFirst = (a: Occupant, b: Occupant) =>
@@ -63,11 +62,16 @@ function planEviction(shape: Shape, workers: Worker[], rights: Rights): Eviction
   const plans = workers.flatMap((worker) => {
     const occupants = [...worker.occupants.values()];
     const stopping = occupants.filter(({ allocation }) => allocation.status === "stopping");
-    const takeable = occupants.filter(({ allocation }) => rights.allow([allocation]));
+    const takeable = occupants.filter(({ allocation }) => rights.allow([allocation], [worker]));
     const [victims] = [youngestFirst, largestFirst]
       .map((order) => occupantsToClear(shape, worker, takeable.toSorted(order), stopping))
       .filter((cleared) => cleared !== null)
-      .filter((cleared) => rights.allow(cleared.map(({ allocation }) => allocation)))
+      .filter((cleared) =>
+        rights.allow(
+          cleared.map(({ allocation }) => allocation),
+          [worker],
+        ),
+      )
       .sort((a, b) => a.length - b.length);
     if (!victims) return [];
     const oldestMs = Math.min(Number.MAX_SAFE_INTEGER, ...victims.map(({ allocation }) => allocation.startedAtMs));
@@ -79,5 +83,11 @@ function planEviction(shape: Shape, workers: Worker[], rights: Rights): Eviction
     shape.nodes,
   );
   const victims = [...new Set(team?.flatMap((plan) => plan.victims.map(({ allocation }) => allocation)))];
-  return team && rights.allow(victims) ? { victims: victims.map(({ jobId }) => jobId), team } : null;
+  const isAllowed =
+    team &&
+    rights.allow(
+      victims,
+      team.map(({ worker }) => worker),
+    );
+  return isAllowed ? { victims: victims.map(({ jobId }) => jobId), team } : null;
 }

@@ -2,12 +2,12 @@
 // so that smaller jobs cannot take each card as it comes free.
 
 import type { Shape } from "../model/shape.ts";
-import { type Allocation, type Occupant, roomOf, type Worker } from "../model/worker.ts";
+import { type Allocation, isOwnedBy, type Occupant, roomOf, type Worker } from "../model/worker.ts";
 import { ClearedRooms, occupantsToClear } from "../placement/clearing.ts";
 import { eligibleWorkers, pickWithinSite } from "../placement/eligibility.ts";
-import { findShortage } from "../placement/fit.ts";
+import { endsBeforeDrain, findShortage } from "../placement/fit.ts";
 import type { SchedulingState } from "../state.ts";
-import { affordableWorkers } from "./quota.ts";
+import { isGuest } from "./owners.ts";
 import { type Contest, Rights } from "./rights.ts";
 import type { Turn } from "./turns.ts";
 
@@ -65,25 +65,28 @@ export class ReservationPlanner {
     const { shape } = turn.group;
     const stored = this.#state.reservationRecords.get(turn.head.id);
     const isKept = (worker: Worker) => stored?.workerIds.includes(worker.record.id) ?? false;
-    const isGuest = ({ jobId }: Allocation) => stored?.guests.includes(jobId) ?? false;
-    const waitOf = ({ allocation }: Occupant) => (isGuest(allocation) ? 0 : expectedWaitMs(allocation, this.#nowMs));
+    const waitOf = (occupant: Occupant) =>
+      givesWay(this.#state, turn, occupant) ? 0 : expectedWaitMs(occupant.allocation, this.#nowMs);
     let rights: Rights | undefined;
-    const canLeave = ({ allocation }: Occupant) => {
-      if (!isEndless(allocation) || isGuest(allocation)) return true;
+    const canLeave = (occupant: Occupant, worker: Worker) => {
+      const { allocation } = occupant;
+      if (!isEndless(allocation) || givesWay(this.#state, turn, occupant)) return true;
       if (!allocation.shape.isPreemptible || !this.#contest.hasVictimFor(turn)) return false;
       rights ??= new Rights(this.#state, turn, this.#contest);
-      return rights.allow([allocation]);
+      return rights.allow([allocation], [worker]);
     };
     const weigh = (worker: Worker) => {
-      const leaving = [...worker.occupants.values()].filter(canLeave).sort((a, b) => waitOf(a) - waitOf(b));
+      const leaving = [...worker.occupants.values()]
+        .filter((each) => canLeave(each, worker))
+        .sort((a, b) => waitOf(a) - waitOf(b));
       const ending = occupantsToClear(shape, worker, leaving);
-      if (!ending) return [];
-      const waitMs = Math.max(0, ...ending.map(waitOf)) / (isKept(worker) ? 2 ** (1 + (stored?.moves ?? 0)) : 1);
-      return [{ worker, ending, waitMs }];
+      const waitMs = Math.max(0, ...(ending ?? []).map(waitOf));
+      if (!ending || !endsBeforeDrain(shape, worker, waitMs)) return [];
+      return [{ worker, ending, waitMs: waitMs / (isKept(worker) ? 2 ** (1 + (stored?.moves ?? 0)) : 1) }];
     };
 
     const workers = this.#cleared
-      .fitting(shape, affordableWorkers(this.#state, turn.group, free))
+      .fitting(shape, this.#contest.openTo(turn.group, free))
       .sort((a, b) => Number(isKept(b)) - Number(isKept(a)) || a.occupants.size - b.occupants.size);
     const outlooks: ReturnType<typeof weigh> = [];
     while (workers.length > 0) {
@@ -96,16 +99,18 @@ export class ReservationPlanner {
   }
 }
 
-export function reservationOf(
-  state: SchedulingState,
-  { group, head }: Turn,
-  team: Outlook[],
-  nowMs: number,
-): Reservation {
-  const guests = state.reservationRecords.get(head.id)?.guests ?? [];
+/** Whether the occupant is a guest, of the job's reservation or of its owner's worker. */
+function givesWay(state: SchedulingState, { group, head }: Turn, { allocation, assignment }: Occupant): boolean {
+  if (state.reservationRecords.get(head.id)?.guests.includes(allocation.jobId)) return true;
+  const worker = state.fleet.workers.get(assignment.workerId);
+  return worker !== undefined && isOwnedBy(worker.record, group.shape.owner) && isGuest(allocation, worker);
+}
+
+export function reservationOf(state: SchedulingState, turn: Turn, team: Outlook[], nowMs: number): Reservation {
+  const { group, head } = turn;
   const ending = team.flatMap((outlook) => outlook.ending);
   const ends = ending
-    .filter(({ allocation }) => !guests.includes(allocation.jobId))
+    .filter((occupant) => !givesWay(state, turn, occupant))
     .map(({ allocation }) => endsByMs(allocation, nowMs));
   return {
     jobId: head.id,

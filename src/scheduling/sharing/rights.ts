@@ -1,14 +1,18 @@
+import type { Group } from "../model/backlog.ts";
 import { amountsOf } from "../model/fleet.ts";
-import type { Allocation } from "../model/worker.ts";
+import { type Allocation, isLentTo, isOwnedBy, type Worker } from "../model/worker.ts";
 import { milliGpusOf } from "../placement/packing.ts";
 import type { SchedulingState } from "../state.ts";
 import { dominantShare, SHARE_EPSILON } from "./fair-share.ts";
+import { findClaimed, isGuest } from "./owners.ts";
+import { affordableWorkers } from "./quota.ts";
 import { activeWeightOf, standingOf, type Turn } from "./turns.ts";
 
 /** What the rights of all waiting jobs depend on. It is worked out once in a pass, when first needed. */
 export class Contest {
   readonly #state: SchedulingState;
   #fairStanding: number | undefined;
+  #claimed: Map<Worker, number> | undefined;
   #victims: { lowestPriorityByQueue: Map<string, number>; highestStanding: number } | undefined;
 
   constructor(state: SchedulingState) {
@@ -20,8 +24,28 @@ export class Contest {
     return this.#fairStanding;
   }
 
+  /** The id of an owner's waiting job that keeps the group's jobs off the worker. */
+  claimantOf({ shape }: Group, worker: Worker): number | undefined {
+    if (!isLentTo(worker.record, shape.owner)) return undefined;
+    this.#claimed ??= findClaimed(this.#state);
+    return this.#claimed.get(worker);
+  }
+
+  /** Whether guests have been kept off a worker, which may be free for them once its owners' jobs are placed. */
+  get hasClaims(): boolean {
+    return Boolean(this.#claimed?.size);
+  }
+
+  /** The workers on which the group's jobs may start, reserve or preempt. */
+  openTo(group: Group, workers: Worker[]): Worker[] {
+    const affordable = affordableWorkers(this.#state, group, workers);
+    if (this.#state.fleet.owned.size === 0) return affordable;
+    return affordable.filter((worker) => this.claimantOf(group, worker) === undefined);
+  }
+
   /** Whether any running job is one that this job might preempt. It reads no worker and no stored job. */
-  hasVictimFor({ group: { queue }, head }: Turn): boolean {
+  hasVictimFor({ group: { queue, shape }, head }: Turn): boolean {
+    if (this.#state.fleet.isOwner(shape.owner)) return true;
     this.#victims ??= this.#surveyVictims();
     const { lowestPriorityByQueue, highestStanding } = this.#victims;
     if (this.#state.reservationRecords.get(head.id)?.guests.length) return true;
@@ -60,17 +84,24 @@ export class Rights {
     this.#bar = isBelowShare ? Math.max(fairStanding, afterwards) * (1 + SHARE_EPSILON) : Number.POSITIVE_INFINITY;
   }
 
-  /** Each victim is judged by where its queue stands once the victims before it have gone. */
-  allow(victims: Allocation[]): boolean {
+  /** For room on these workers. Each victim is judged by where its queue stands once the victims before it have gone. */
+  allow(victims: Allocation[], workers: Worker[]): boolean {
+    const { fleet } = this.#state;
     const { head, group } = this.#turn;
     const lost = new Map<string, number>();
     return victims.every((allocation) => {
-      if (!allocation.shape.isPreemptible || allocation.status !== "running" || allocation.jobId === this.#preemptedBy)
-        return false;
+      if (!allocation.shape.isPreemptible || allocation.status !== "running") return false;
+      for (const worker of workers) {
+        if (!worker.record.owners || !worker.occupants.has(allocation.jobId)) continue;
+        const isOwner = isOwnedBy(worker.record, group.shape.owner);
+        // An owner may always preempt a guest there, and a guest never an owner.
+        if (isOwner === isGuest(allocation, worker)) return isOwner;
+      }
+      if (allocation.jobId === this.#preemptedBy) return false;
       if (this.#state.reservationRecords.get(head.id)?.guests.includes(allocation.jobId)) return true;
       if (allocation.queue === group.queue) return allocation.priority < head.priority;
       const before = lost.get(allocation.queue) ?? 0;
-      const share = dominantShare(amountsOf(allocation), this.#state.fleet.capacity);
+      const share = dominantShare(fleet.sharedAmountsOf(allocation), fleet.sharedCapacity);
       // A job that cannot be preempted back may clear all that it needs from a queue that is above its share.
       if (group.shape.isPreemptible)
         lost.set(allocation.queue, before + share / this.#state.policyOf(allocation.queue).settings.weight);
@@ -91,6 +122,6 @@ export class Rights {
       milliGpus: card ? shape.gpus * milliGpusOf(shape, card) : 0,
     };
     const amounts = amountsOf({ shape, assignments: Array.from({ length: shape.nodes }, () => assignment) });
-    return dominantShare(amounts, fleet.capacity) / this.#state.policyOf(queue).settings.weight;
+    return dominantShare(amounts, fleet.sharedCapacity) / this.#state.policyOf(queue).settings.weight;
   }
 }

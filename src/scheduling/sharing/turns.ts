@@ -18,7 +18,7 @@ interface Line {
 
 /** A queue's dominant share over its weight. The lowest goes next. */
 export function standingOf(state: SchedulingState, queue: string): number {
-  return dominantShare(state.fleet.totalsOf(queue), state.fleet.capacity) / state.policyOf(queue).settings.weight;
+  return dominantShare(state.fleet.totalsOf(queue), state.fleet.sharedCapacity) / state.policyOf(queue).settings.weight;
 }
 
 /** The queues that have a job running, or one ready that some worker could run. */

@@ -35,7 +35,7 @@ export function Machines({ workers }: { workers: WorkerView[] }) {
                   <ActionButton
                     action={action}
                     question={`End the attempts on ${name}? Do it only if they cannot be running.`}
-                    work={() => client.call("loseWorker", request)}
+                    work={() => client.call("loseWorker", { ...request, query: {} })}
                   >
                     Declare lost
                   </ActionButton>
