@@ -4,7 +4,7 @@ import { parseSeconds } from "./units.ts";
 const WEEKDAYS = ["sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday"];
 const MONTHS = "january february march april may june july august september october november december".split(" ");
 const CLOCK =
-  /(?:^|[ t,]+(?:at )?)(?<hour>[01]?\d|2[0-3])(?<rest>:[0-5]\d(?::[0-5]\d(?:\.\d+)?)?|(?= ?[ap]m)) ?(?<half>[ap]m)? ?(?<zone>z|utc|[-+]\d\d:?\d\d)?$/;
+  /(?:^|(?<=\d)t|,? (?:at )?)(?<hour>[01]?\d|2[0-3])(?<rest>:[0-5]\d(?::[0-5]\d(?:\.\d+)?)?|(?= ?[ap]m)) ?(?<half>[ap]m)? ?(?<zone>z|utc|[-+]\d\d:?\d\d)?$/;
 const NUMBERED_DAY = /^(?<year>\d{4})[-/.](?<month>\d\d?)[-/.](?<day>\d\d?)$/;
 const NAMED_DAYS = [
   /^(?<day>\d\d?)(?:st|nd|rd|th|\.)? (?<month>[a-z]+),?(?: (?<year>\d{4}))?$/,

@@ -85,6 +85,7 @@ export const cardReading = z.object({
 
 const cardView = card.pick({ id: true, backend: true, model: true, memoryMiB: true, sizeGb: true }).extend({
   jobs: z.array(z.object({ id: jobId, owner: z.string(), reservedMiB: z.number() })),
+  freeMiB: z.number().optional().describe("What another share could have"),
   reason: z.string().nullable().describe("Why it is not offered, other than the jobs on it"),
 });
 
@@ -109,6 +110,7 @@ export const workerView = z
     memoryMiB: z.number(),
     freeMemoryMiB: z.number(),
     slots: z.record(z.string(), z.int()),
+    freeSlots: z.record(z.string(), z.int()).optional(),
     gpus: z.array(cardView),
     jobs: z.array(jobId),
     offlineSince: timestamp.nullable(),

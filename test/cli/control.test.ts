@@ -14,13 +14,33 @@ test("a start time is read in the caller's time zone, across a change of the clo
     "18:00": "03-27T17:00",
     "9:30": "03-28T07:30",
     "Tomorrow 9:00": "03-28T07:00",
+    "6pm": "03-27T17:00",
+    "12 AM": "03-27T23:00",
+    Friday: "04-01T22:00",
+    "sat 9:00": "04-03T07:00",
+    "Saturday at 1:30pm": "03-27T12:30",
+    "1 July": "06-30T22:00",
+    "July 1st, 2027, 18:00 UTC": "07-01T18:00",
+    "2027/7/1 9am": "07-01T07:00",
     "2027-07-01": "06-30T22:00",
     "2027-07-01 18:00": "07-01T16:00",
     "2027-07-01T18:00:00Z": "07-01T18:00",
     "2027-07-01T18:00-0500": "07-01T23:00",
   };
   for (const [typed, moment] of Object.entries(cases)) expect(parseMoment(typed, now)).toBe(`2027-${moment}:00.000Z`);
-  for (const typed of ["", "5", "25:00", "2027-02-30", "2027-13-01", "3/4/2027", "999999999999999w"])
+  for (const typed of [
+    "",
+    "5",
+    "25:00",
+    "2027-02-30",
+    "2027-13-01",
+    "3/4/2027",
+    "13pm",
+    "31 april",
+    "1 ju",
+    "next week",
+    "999999999999999w",
+  ])
     expect(() => parseMoment(typed, now), typed).toThrow("Give a date");
 });
 

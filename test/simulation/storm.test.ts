@@ -59,6 +59,28 @@ test("the storms reach gangs, preemption, leases and retries", async () => {
   expect(lines.some((line) => line.includes('"abandoned":[{'))).toBe(true);
 });
 
+test("the storms reach guests, planned drains and idle limits", async () => {
+  const runStorm = await loadStorm();
+  const unreached = new Set(["guests", "beforeDrain", "gaveWay", "idleStops"]);
+  for (let seed = 1; seed <= 300 && unreached.size > 0; seed++)
+    for (const [rule, count] of Object.entries(runStorm(seed).rules.reached)) if (count > 0) unreached.delete(rule);
+  expect([...unreached]).toEqual([]);
+});
+
+test.for([
+  {
+    file: /placement.fit\.ts$/,
+    right: "!shape.isPreemptible && isLentTo",
+    wrong: "false && isLentTo",
+    found: "as a guest",
+  },
+  { file: /fleet\.ts$/, right: "- this.nowMs;", wrong: ";", found: "into the drain" },
+  { file: /idle\.ts$/, right: "idleMs >= limitMs && sinceWarningMs >= noticeMs", wrong: "true", found: "as idle" },
+  { file: /boosts\.ts$/, right: "...settings, ...boost?.before", wrong: "...settings", found: "kept its boost" },
+])("a planted bug in sharing is caught: $found", async (bug) => {
+  expect(firstFailure(await loadStorm(bug), 1000)).toContain(bug.found);
+});
+
 test("a seed replays exactly", async () => {
   const runStorm = await loadStorm();
   const [first, second] = [[], []];

@@ -1,9 +1,11 @@
 // One seed's story: random work and random faults, then calm, in which every job must end.
+
 import assert from "node:assert/strict";
 import { ApiError } from "../../src/protocol/errors.ts";
 import { hasEnded, isLive } from "../../src/protocol/job.ts";
 import { emptyCounts } from "../../src/protocol/queue.ts";
 import { CALM } from "./cable.ts";
+import { SharingRules } from "./sharing-rules.ts";
 import { VirtualLab } from "./virtual-lab.ts";
 import { InjectedFault } from "./virtual-scheduler.ts";
 
@@ -32,6 +34,7 @@ class Storm {
   /** For each job, the ids of its parents by condition. With `any`, one of them is enough. */
   #parents = new Map();
   #startAtMs = new Map();
+  #owners = new Map();
   /** For each job, the attempts whose requeue was acknowledged. */
   #requeued = new Map();
   #checkedSteps = 0;
@@ -42,12 +45,19 @@ class Storm {
     this.lab = lab;
     for (let index = 0, count = pick([2, 3]); index < count; index++)
       lab.addWorker(`m${index}`, { gpus: pick([2, 4]), cpus: 4, slots: pick([2, 4]), features: FEATURES });
-    lab.putQueue("a", { weight: pick([1, 3]), maxGpus: pick([null, 4]) });
+    this.weight = pick([1, 3]);
+    lab.putQueue("a", { weight: this.weight, maxGpus: pick([null, 4]), idleLimitSeconds: pick([null, 10]) });
+    lab.putQueue("b", { idleLimitSeconds: pick([null, 10]) });
+    // Admins, so that each may use both queues and the other's jobs.
+    this.people = { ana: lab.caller("ana", "admin"), ben: lab.caller("ben", "admin") };
+    if (chance(0.4)) lab.setOwners("m0", ["ana"]);
+    lab.rules = new SharingRules(lab);
     lab.behaviourOf = (order) => {
       this.#checkParents(order);
       return {
         runMs: between(0, pick([500, 15_000, 90_000])),
         exitCode: chance(0.02) ? "start_failed" : pick([0, 0, 0, 1]),
+        busyMs: pick([undefined, 0, 5000]),
       };
     };
     lab.uploadMs = () => between(0, pick([100, 30_000]));
@@ -100,6 +110,7 @@ class Storm {
           scheduler.call(time.pick(["drainWorker", "resumeWorker", "resumeWorker"]), {
             params: { name: machine.name },
           }),
+        share: () => this.#share(machine.name),
       };
       const name = time.chance(0.35) ? "submit" : time.pick(Object.keys(actions));
       if (["reboot", "declareLost"].includes(name) && time.chance(0.6)) continue;
@@ -125,8 +136,11 @@ class Storm {
         seconds < CALM_SECONDS_MAX,
         `these never ended: ${JSON.stringify(unfinished().map(({ id, state, reason }) => [id, state, reason]))}`,
       );
-      for (const name of lab.machines.keys())
-        if (lab.worker(name).state !== "online") lab.call("resumeWorker", { params: { name } });
+      for (const name of lab.machines.keys()) {
+        const { state, plannedDrain, owners } = lab.worker(name);
+        if (state !== "online" || plannedDrain) lab.call("resumeWorker", { params: { name } });
+        if (owners.length > 0 && seconds > 0) lab.setOwners(name, []);
+      }
       lab.pass(60);
     }
     lab.pass(100);
@@ -137,6 +151,7 @@ class Storm {
   audit() {
     const { lab } = this;
     assert.equal(lab.scheduler.alarmAtMs, null, "an idle cluster has an alarm");
+    lab.rules.audit({ a: this.weight });
     const counts = emptyCounts();
     for (const id of lab.specs.keys()) {
       const job = lab.job(id);
@@ -209,6 +224,7 @@ class Storm {
     const { scheduler } = this.lab;
     if (scheduler.steps === this.#checkedSteps) return;
     this.#checkedSteps = scheduler.steps;
+    this.lab.rules.check();
     this.live ??= scheduler.database.prepare("SELECT progress FROM jobs WHERE phase = 'live'");
     const held = new Map();
     for (const { workerId, cardIds, milliGpus, finishedAtMs } of this.live
@@ -242,29 +258,38 @@ class Storm {
     const sets = pick([{}, { jobSet: "s" }, { jobSet: "s", maxParallel: 2 }]);
     const singleton = !waits.anyDependency && chance(0.15);
     const startAtMs = chance(0.1) ? Math.ceil(this.lab.time.nowMs) + pick([1000, 60_000]) : undefined;
-    const id = this.lab.enqueue({
-      ...{ name, queue, singleton, ...sets },
-      startAt: startAtMs && new Date(startAtMs).toISOString(),
-      ...pick([
-        {},
-        { gpus: 1 },
-        { gpus: 2 },
-        { vramGb: 10 },
-        { exclusive: true },
-        { nodes: 2, gpus: pick([1, 2]), leaderOnly: chance(0.3) },
-      ]),
-      ...pick([{}, { retries: 2 }, { preemptible: true }]),
-      offlineLimitSeconds: pick([undefined, 5, 20]),
-      timeLimitSeconds: pick([undefined, undefined, 30]),
-      graceSeconds: pick([1, 30]),
-      cpus: pick([0.5, 1, 3]),
-      priority: pick([0, 0, 1]),
-      outputs: pick([undefined, ["out"], ["out"]]),
-      ...waits,
-    });
+    const owner = pick(["ana", "ben"]);
+    const id = this.lab.enqueue(
+      {
+        ...{ name, queue, singleton, ...sets },
+        startAt: startAtMs && new Date(startAtMs).toISOString(),
+        ...pick([
+          {},
+          { gpus: 1 },
+          { gpus: 2 },
+          { vramGb: 10 },
+          { exclusive: true },
+          { nodes: 2, gpus: pick([1, 2]), leaderOnly: chance(0.3) },
+        ]),
+        ...pick([{}, { retries: 2 }, { preemptible: true }]),
+        offlineLimitSeconds: pick([undefined, 5, 20]),
+        timeLimitSeconds: pick([undefined, undefined, 30]),
+        graceSeconds: pick([1, 30]),
+        cpus: pick([0.5, 1, 3]),
+        priority: pick([0, 0, 1]),
+        outputs: pick([undefined, ["out"], ["out"]]),
+        ...waits,
+      },
+      this.people[owner],
+    );
+    this.#owners.set(id, owner);
     const namesakes = known.filter((each) => {
       const other = this.lab.specs.get(each);
-      return other.name === name && !(sets.jobSet && other.jobSet && other.queue === queue);
+      return (
+        this.#owners.get(each) === owner &&
+        other.name === name &&
+        !(sets.jobSet && other.jobSet && other.queue === queue)
+      );
     });
     this.#parents.set(id, singleton ? { ...parents, end: [...(parents.end ?? []), ...namesakes] } : parents);
     this.#startAtMs.set(id, startAtMs);
@@ -286,6 +311,17 @@ class Storm {
       [{ after: [parent, other], anyDependency: true }, { any: [parent, other] }],
       ...more,
     ]);
+  }
+
+  #share(name) {
+    const { time, scheduler } = this.lab;
+    const at = new Date(time.nowMs + time.pick([0, 40_000, 100_000])).toISOString();
+    const [operation, params, body] = time.pick([
+      ["changeWorker", { name }, { owners: time.pick([[], ["ana"], ["ben"], ["ana", "ben"]]) }],
+      ["planDrain", { name }, { at, forSeconds: time.pick([undefined, 20]) }],
+      ["boostQueue", { queue: "a" }, { weight: 10, forSeconds: time.pick([5, 60]) }],
+    ]);
+    scheduler.call(operation, { params, body });
   }
 
   #requeue() {

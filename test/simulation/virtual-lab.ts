@@ -8,7 +8,7 @@ import { VirtualScheduler } from "./virtual-scheduler.ts";
 
 /**
  * A whole cluster in virtual time. It checks promises 2 and 4 against what really runs, whenever anything starts.
- * A job's command is `sleep SECONDS [EXIT_CODE]`; any other runs until it is finished or stopped.
+ * A job's command is `sleep SECONDS [EXIT_CODE]`, or `idle SECONDS`, which uses its cards that long. Any but `sleep` runs until it is finished or stopped.
  */
 export class VirtualLab {
   weather = CALM;
@@ -79,11 +79,13 @@ export class VirtualLab {
   workerOf = (id) => this.job(id).placements[0]?.worker;
   worker = (name) => this.scheduler.call("listWorkers").workers.find((worker) => worker.name === name);
   putQueue = (queue, body) => this.call("putQueue", { params: { queue }, body });
+  setOwners = (name, owners) => this.call("changeWorker", { params: { name }, body: { owners } });
   running = (queue) => this.scheduler.call("getQueue", { params: { queue } }).counts.running;
 
   behaviourOf({ command }, _machine) {
     const [word, seconds, exitCode = 0] = `${command}`.split(" ");
-    return { runMs: word === "sleep" ? seconds * 1000 : Number.POSITIVE_INFINITY, exitCode: Number(exitCode) };
+    const runMs = word === "sleep" ? seconds * 1000 : Number.POSITIVE_INFINITY;
+    return { runMs, exitCode: Number(exitCode), busyMs: word === "idle" ? seconds * 1000 : undefined };
   }
 
   onSpawn(attempt) {

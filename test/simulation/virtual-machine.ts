@@ -136,6 +136,15 @@ export class VirtualMachine {
     session.opened({ send: up.send, terminate: hangUp });
   }
 
+  /** An attempt leaves its cards idle from its `idleFromMs` on, if a test has given it one. */
+  #readingOf(id) {
+    const holders = [...this.running].filter(({ order }) => order.gpus.includes(id));
+    const idleMs =
+      this.#time.nowMs - Math.max(...holders.map(({ idleFromMs }) => idleFromMs ?? Number.POSITIVE_INFINITY));
+    const idleSeconds = holders.length > 0 && idleMs >= 0 ? idleMs / 1000 : undefined;
+    return { id, usedMiB: 0, utilizationPercent: 0, temperatureCelsius: 0, powerWatts: 0, byHand: [], idleSeconds };
+  }
+
   #clockMs = () => this.#time.nowMs - this.#boot.atMs;
 
   #host() {
@@ -150,7 +159,7 @@ export class VirtualMachine {
         inventory: this.inventory,
       }),
       condition: () => ({ declining: this.declining, gpuFault: null, cards: this.cards }),
-      readings: () => [],
+      readings: () => this.cards.map(({ id }) => this.#readingOf(id)),
       attempts: () =>
         [...this.#journal.values()].map(({ order, exit }) => ({
           ref: order.ref,
@@ -172,7 +181,8 @@ export class VirtualMachine {
   #start(order, contactMs) {
     const attempt = { order, contactMs, failure: null, exit: undefined, machine: this };
     this.#journal.set(keyOf(order.ref), attempt);
-    const { runMs, exitCode } = this.#lab.behaviourOf(order, this);
+    const { runMs, exitCode, busyMs } = this.#lab.behaviourOf(order, this);
+    if (busyMs !== undefined) attempt.idleFromMs = this.#time.nowMs + busyMs;
     if (exitCode === "start_failed") return this.#end(attempt, null, { code: exitCode, message: "no such program" });
     if (this.#leaseLeftMs(attempt) <= 0) return this.#end(attempt, 143, { code: "worker_lost", message: "lease" });
     this.running.add(attempt);
@@ -206,6 +216,7 @@ export class VirtualMachine {
   #end(attempt, exitCode, failure) {
     if (attempt.exit) return;
     attempt.exit = { exitCode, failure, log: "" };
+    attempt.endedAtMs = this.#time.nowMs;
     this.running.delete(attempt);
     this.#report(attempt);
     if (!attempt.order.outputs) return;
@@ -221,8 +232,9 @@ export class VirtualMachine {
     this.#session?.report(report, () => this.#unstored.delete(attempt));
   }
 
-  #report({ order: { ref }, exit }) {
-    if (exit) this.#session?.report({ type: "exited", ref, exit }, () => this.#journal.delete(keyOf(ref)));
+  #report({ order: { ref }, exit, endedAtMs }) {
+    const agoSeconds = Math.floor((this.#time.nowMs - endedAtMs) / 1000) || undefined;
+    if (exit) this.#session?.report({ type: "exited", ref, exit, agoSeconds }, () => this.#journal.delete(keyOf(ref)));
     else this.#session?.report({ type: "started", ref });
   }
 }

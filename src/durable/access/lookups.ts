@@ -26,11 +26,9 @@ export function requireReadableJob(cluster: Parts<"stores" | "scheduling">, acto
   throw new ApiError("forbidden", `job ${id} belongs to ${job.owner}`);
 }
 
-/** It serves for a job set too, whose id is that of its first job. */
 export function isSharedWith({ stores }: Parts<"stores">, person: string, job: Pick<Job, "id" | "queue">): boolean {
-  const { sharedFromId, settings } = stores.queues.find(job.queue) ?? {};
-  const isMember = person === job.queue || settings?.members.includes(person) === true;
-  return isMember && sharedFromId !== undefined && job.id >= sharedFromId;
+  const isMember = person === job.queue || stores.queues.find(job.queue)?.settings.members.includes(person) === true;
+  return isMember && stores.queues.sharesLogsOf(job);
 }
 
 export function requireRankNumber({ id, spec }: Job, rank: number): void {

@@ -71,6 +71,11 @@ export class QueueStore {
     return queue?.isRemoved ? undefined : queue;
   }
 
+  /** It serves for a job set too, whose id is that of its first job. */
+  sharesLogsOf({ id, queue }: Pick<Job, "id" | "queue">): boolean {
+    return id >= (this.find(queue)?.sharedFromId ?? Number.POSITIVE_INFINITY);
+  }
+
   /** Includes removed queues. */
   all(): Queue[] {
     return [...this.#queues.values()];

@@ -9,7 +9,7 @@ export function viewWorker({ scheduling }: Parts<"scheduling">, worker: Worker):
   const { record, room } = worker;
   const { inventory, condition, plannedDrain: drain } = record;
   const jobs = scheduling.jobsOn(worker);
-  const gpus = condition.cards.map(({ id, backend, model, memoryMiB, sizeGb, withheld, occupied }) => ({
+  const gpus = condition.cards.map(({ id, backend, model, memoryMiB, sizeGb, withheld, occupied }, index) => ({
     id,
     backend,
     model,
@@ -21,6 +21,7 @@ export function viewWorker({ scheduling }: Parts<"scheduling">, worker: Worker):
         ? { id: job.id, owner: job.owner, reservedMiB: occupant.allocation.shape.vramMiB || memoryMiB }
         : [];
     }),
+    freeMiB: Math.max(0, room.cards[index]?.freeMiB ?? 0),
     reason: withheld ?? occupied ?? null,
   }));
   return {
@@ -41,6 +42,7 @@ export function viewWorker({ scheduling }: Parts<"scheduling">, worker: Worker):
     memoryMiB: inventory.memoryMiB,
     freeMemoryMiB: Math.max(0, room.memoryMiB),
     slots: inventory.slots,
+    freeSlots: Object.fromEntries([...room.slots].map(([pool, free]) => [pool, Math.max(0, free)])),
     gpus,
     jobs: jobs.map(({ id }) => id),
     offlineSince: timeOrNull(record.offlineSinceMs),
