@@ -4,8 +4,9 @@
 const MAY_IMPORT = {
   "src/protocol": [],
   "src/scheduling": ["src/protocol"],
-  "src/durable": ["src/scheduling", "src/protocol"],
-  "src/routes": ["src/durable", "src/protocol"],
+  "src/workerd": ["src/protocol"],
+  "src/durable": ["src/workerd", "src/scheduling", "src/protocol"],
+  "src/routes": ["src/durable", "src/workerd", "src/protocol"],
   "src/client": ["src/protocol"],
   "src/node": ["src/client", "src/protocol"],
   agent: ["src/node", "src/client", "src/protocol"],

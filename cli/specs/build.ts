@@ -7,6 +7,7 @@ import type { Client } from "../../src/client/client.ts";
 import { SetupError } from "../../src/node/setup-error.ts";
 import { sha256 } from "../../src/protocol/fields.ts";
 import type { JobSpec } from "../../src/protocol/job-spec.ts";
+import { lacksWebhook, NO_WEBHOOK } from "../jobs/notifying.ts";
 import { collectEach } from "../parsing/units.ts";
 import { say } from "../terminal/output.ts";
 import { findUnreadDirectives, isBatchScript } from "./batch-scripts.ts";
@@ -84,6 +85,13 @@ export async function buildSpecs(
     return (axes.length > 0 ? expand(layers, job, axes) : [combine(layers, job)]).map((spec) => ({ code, spec }));
   });
   if (!ofScript && planned[0]) warnAboutDirectives(planned[0].spec, planned[0].code);
+  if (
+    await lacksWebhook(
+      client,
+      planned.map(({ spec }) => spec),
+    )
+  )
+    say(NO_WEBHOOK);
 
   const snapshots = new Map<string | undefined, Pick<JobSpec, "code" | "codeContents" | "git">>();
   const hasKey = planned.some(({ spec }) => spec.key !== undefined);

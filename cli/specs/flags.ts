@@ -55,8 +55,8 @@ const FLAGS = SPEC_FIELDS.flatMap(({ field, kind, flag }) => (flag ? [{ field, k
 
 export function addSpecOptions(command: Command, omitted: (keyof JobSpec)[] = []): Command {
   const fields = FLAGS.map(({ field }) => field).filter((field) => !omitted.includes(field));
-  const override = new Option("--no-preemptible", "override a default of labq.yaml").helpGroup(HEADINGS.how);
-  return addFieldOptions(command, fields).addOption(override);
+  const override = (flag: string) => new Option(flag, "override a default of labq.yaml").helpGroup(HEADINGS.how);
+  return addFieldOptions(command, fields).addOption(override("--no-preemptible")).addOption(override("--no-notify"));
 }
 
 export function addFieldOptions(command: Command, fields: (keyof JobSpec)[]): Command {

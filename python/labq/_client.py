@@ -19,6 +19,7 @@ from ._functions.results import read_outcome, require_own_call
 from ._job import Job, list_jobs
 from ._job_set import JobSet
 from ._login import find_login
+from ._notifying import warn_without_webhook
 from ._progress import say
 from ._spec import Command, build_spec
 from ._sweep.expand import Grid, expand, name_job_set, points_of
@@ -51,6 +52,7 @@ class Client:
         `code` is a folder to send and run in, without the files that Git ignores. `include` sends some anyway.
         """
         spec = build_spec(command, options)
+        warn_without_webhook(self._connection, spec)
         spec |= self._send_code(spec, spec.pop("include", []), [spec])
         try:
             view = self._connection.call(routes.SUBMIT_JOB, with_key(spec))
@@ -70,6 +72,7 @@ class Client:
         spec = {"jobSet": name_job_set(options.get("key")), **build_spec(command, options)}
         include = spec.pop("include", [])
         jobs = expand(spec, points)
+        warn_without_webhook(self._connection, spec)
         snapshot = self._send_code(spec, include, jobs)
         results: list[Json] = []
         try:
@@ -153,6 +156,27 @@ class Client:
 
     def remove_secret(self, name: str) -> None:
         self._connection.call(routes.REMOVE_SECRET, name=name)
+
+    def set_webhook(self, url: str, *, format: str | None = None) -> None:
+        """Stores the URL to which the caller's jobs with `notify=True` post. It cannot be read back.
+
+        `format` is "slack", "discord", "ntfy" or "json", and is told from the URL unless given.
+        """
+        self._connection.call(routes.PUT_WEBHOOK, {"url": url} if format is None else {"url": url, "format": format})
+
+    def webhook(self) -> Json | None:
+        """The webhook's `format`, `lastFailure` and so on, as the REST API gives them. None if there is no webhook."""
+        view = self._connection.call(routes.GET_WEBHOOK)
+        return view if view["isSet"] else None
+
+    def test_webhook(self) -> None:
+        """Posts a message now, and raises `LabqError` if the webhook does not accept it."""
+        answer = self._connection.call(routes.TEST_WEBHOOK)
+        if not answer["isAccepted"]:
+            raise LabqError(f"your webhook did not accept the message: {answer['failure']}")
+
+    def remove_webhook(self) -> None:
+        self._connection.call(routes.REMOVE_WEBHOOK)
 
     def __repr__(self) -> str:
         return f"<labq.Client {self.url}>"

@@ -64,6 +64,8 @@ class JobOptions(TypedDict, total=False):
     retries: int | None
     offline_limit_seconds: float | None
     preemptible: bool | None
+    notify: bool | None
+    notify_on: str | Iterable[str] | None
     include: StrPath | Iterable[StrPath] | None
 
 
@@ -78,6 +80,7 @@ LIST_OPTIONS = {
     "require_paths",
     "outputs",
     "secrets",
+    "notify_on",
     "include",
 }
 
@@ -126,6 +129,7 @@ FLAGS = {
     "--warn-target": ("warn_target", "word"),
     "--retries": ("retries", "count"),
     "--offline-limit": ("offline_limit_seconds", "seconds"),
+    "--notify-on": ("notify_on", "names"),
     "--include": ("include", "paths"),
 }
 
@@ -136,5 +140,6 @@ SWITCHES = {
     "--leader-only": "leader_only",
     "--exclusive": "exclusive",
     "--preemptible": "preemptible",
+    "--notify": "notify",
     "--no-code": "no_code",
 }

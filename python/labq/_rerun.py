@@ -9,6 +9,7 @@ from . import _routes as routes
 from ._code.snapshot import send_snapshot
 from ._connection import Connection, Json
 from ._errors import LabqError
+from ._notifying import warn_without_webhook
 from ._spec import Command, build_spec, camel_case
 
 
@@ -34,4 +35,5 @@ def submit_rerun(connection: Connection, old: Json, command: Command | None, opt
         raise LabqError("include has no meaning without code, the folder to send")
     changes["key"] = str(uuid.uuid4()) if key is None else key
     view: Json = connection.call(routes.RERUN_JOB, changes, id=old["id"])
+    warn_without_webhook(connection, view["spec"])
     return view

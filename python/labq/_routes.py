@@ -66,4 +66,9 @@ LIST_SECRETS = Route("GET", "/v1/secrets")
 PUT_SECRET = Route("PUT", "/v1/secrets/{name}")
 REMOVE_SECRET = Route("DELETE", "/v1/secrets/{name}")
 
+GET_WEBHOOK = Route("GET", "/v1/me/webhook")
+PUT_WEBHOOK = Route("PUT", "/v1/me/webhook")
+REMOVE_WEBHOOK = Route("DELETE", "/v1/me/webhook")
+TEST_WEBHOOK = Route("POST", "/v1/me/webhook/test", is_idempotent=False)
+
 GET_CALLER = Route("GET", "/v1/me")

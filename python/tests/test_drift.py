@@ -12,7 +12,7 @@ from labq._fields import LIST_OPTIONS, JobOptions
 from labq._spec import camel_case
 
 ROUTES = {f"{route.method} {route.path}": route for route in vars(_routes).values() if isinstance(route, _routes.Route)}
-ROUTES_FOR_SUBMITTERS = r"/v1/(jobs|snapshots|datasets|secrets)\b|/job-sets"
+ROUTES_FOR_SUBMITTERS = r"/v1/(jobs|snapshots|datasets|secrets|me/webhook)\b|/job-sets"
 NOT_OFFERED = {
     # Left to the command line and the dashboard.
     "GET /v1/jobs/{id}/forward",

@@ -1,3 +1,5 @@
+import type { PostFailure, WebhookRequest } from "../workerd/webhook-requests.ts";
+
 export type SqlValue = string | number | null;
 
 /** Write a bound limit as `LIMIT ?+0`: for a bare `LIMIT ?`, SQLite plans the query anew at every call. */
@@ -16,6 +18,8 @@ export interface StoredFile {
 /** The cluster's own part of R2. */
 export interface Files {
   get(path: string): Promise<string | undefined>;
+  /** The last bytes of a file, or all of a shorter one. */
+  tail(path: string, bytesMax: number): Promise<Uint8Array | undefined>;
   put(path: string, text: string): Promise<void>;
   /** One page of what is in a folder, at any depth. It may be empty though more follow. */
   list(folder: string, cursor: string | undefined): Promise<{ names: string[]; cursor: string | undefined }>;
@@ -38,8 +42,10 @@ export interface Host {
   setAlarm(atMs: number): void;
   /** Replaces the one timer; null clears it. It costs no row, keeps the object awake, and dies with it. */
   setTimer(timer: { atMs: number; ring(): void } | null): void;
-  /** Posts JSON. Resolves with null, or with why it failed, in words that never include the URL. */
-  post(url: string, body: unknown): Promise<string | null>;
+  /** Resolves with null if the webhook accepted the request. */
+  post(request: WebhookRequest): Promise<PostFailure | null>;
+  /** A person's webhook URL. Null if it was sealed under another signing key. */
+  unsealUrl(sealed: string): Promise<string | null>;
   hasSockets(tag: string): boolean;
   /** Of the open sockets that have `tag`, and `otherTag` too if it is given. */
   countSockets(tag: string, otherTag?: string): number;

@@ -68,6 +68,9 @@ export interface SpecField {
 /** Earlier tiers run first. */
 export const TIERS = ["interactive", "training", "evaluation", "data_processing"] as const;
 
+/** What a job can ask to have posted to its owner's webhook. */
+export const NOTIFY_EVENTS = ["start", "requeue", "failure", "end"] as const;
+
 const RESERVED_VARIABLE =
   /^(LABQ_(JOB_ID|ATTEMPT|WORKER|CHECKPOINT_DIR|NODE_RANK|NODES|VRAM_MIB|PORT|RUN|TOKEN)|(CUDA|ROCR)_VISIBLE_DEVICES|__proto__)$/;
 
@@ -571,6 +574,22 @@ const TABLE = {
     kind: "boolean",
     actedOnBy: "scheduler",
     flag: { usage: "--preemptible", help: "safe to stop and run again", place: ["how", 70] },
+  },
+  notify: {
+    schema: z.boolean().optional().describe("Post to the owner's webhook when the job ends, or when its job set does"),
+    kind: "boolean",
+    actedOnBy: "scheduler",
+    flag: { usage: "--notify", help: "post to your webhook when the job, or its job set, ends", place: ["how", 75] },
+  },
+  notifyOn: {
+    schema: z
+      .array(z.enum(NOTIFY_EVENTS, `must be one of ${NOTIFY_EVENTS.join(", ")}`))
+      .max(16)
+      .optional()
+      .describe("Post these events in place of `end`, unless `notify` is false"),
+    kind: "names",
+    actedOnBy: "scheduler",
+    flag: { usage: "--notify-on <events>", help: `post only these: ${NOTIFY_EVENTS.join(", ")}`, place: ["how", 76] },
   },
 } satisfies Record<string, SpecField>;
 

@@ -2,6 +2,7 @@ import * as z from "zod";
 import { durationSeconds, jobId, name, reason, timestamp } from "./fields.ts";
 import { ENDED_STATES, type JobState, jobState } from "./job.ts";
 import { closedObject } from "./validate.ts";
+import { webhookFailure, webhookUrl } from "./webhooks.ts";
 
 const queueSettings = z.object({
   weight: z.number().min(1e-6).max(1e6).describe("Twice the weight is twice the share"),
@@ -26,16 +27,10 @@ export const queueBoost = closedObject({ ...boostable.shape, forSeconds: duratio
   "must have a weight or maxGpus",
 );
 
-const webhookUrl = z
-  .url({ protocol: /^https?$/ })
-  .max(2000)
-  .regex(/^(https:|http:\/\/(127\.0\.0\.1|localhost)[:/])/, "must start with https://")
-  .describe("Where notices go, in Slack's format. It is never read back");
-
 /** A field left out keeps its value; null lifts a limit. */
 export const queueChange = closedObject({
   ...queueSettings.partial().shape,
-  webhookUrl: webhookUrl.nullable().optional(),
+  webhookUrl: webhookUrl.describe("Where notices go. It is never read back").nullable().optional(),
 });
 
 const counts = z.record(jobState, z.int());
@@ -48,8 +43,7 @@ export const queueView = z
       .object({ until: timestamp, before: boostable.describe("The values that it then goes back to") })
       .optional(),
     hasWebhook: z.boolean(),
-    lastWebhookFailure: z
-      .object({ at: timestamp, message: z.string() })
+    lastWebhookFailure: webhookFailure
       .optional()
       .describe("Shown to admins, if a delivery has failed since the webhook was set"),
     counts,

@@ -89,6 +89,9 @@ export class VirtualMachine {
     this.#hangUp?.();
   }
 
+  /** What each exit carries, in base64. Undefined plays a long log that is never uploaded. */
+  inlineLog = "";
+
   /** Makes a running job exit by itself. */
   finish(jobId, exitCode = 0) {
     const attempt = [...this.running].find(({ order }) => order.ref.jobId === jobId);
@@ -215,7 +218,7 @@ export class VirtualMachine {
 
   #end(attempt, exitCode, failure) {
     if (attempt.exit) return;
-    attempt.exit = { exitCode, failure, log: "" };
+    attempt.exit = { exitCode, failure, log: this.inlineLog };
     attempt.endedAtMs = this.#time.nowMs;
     this.running.delete(attempt);
     this.#report(attempt);

@@ -11,6 +11,8 @@ export class VirtualScheduler {
   /** Rises with each step, so that checks can be skipped when nothing has happened. */
   steps = 0;
   posted = [];
+  /** What a webhook does with a request: null accepts it. */
+  answerPost = (_url) => null;
   /** R2. */
   files = new Map();
   /** The push that stored each of the files. */
@@ -158,6 +160,8 @@ export class VirtualScheduler {
           };
         },
         get: async (path) => this.files.get(path),
+        tail: async (path, bytesMax) =>
+          this.files.has(path) ? Buffer.from(this.files.get(path)).subarray(-bytesMax) : undefined,
         describe: async (folder, after = "") => {
           const paths = [...this.files.keys()].filter((path) => path.startsWith(folder) && path > after).sort();
           const files = paths.slice(0, 100).map((path) => ({
@@ -171,10 +175,11 @@ export class VirtualScheduler {
           for (const path of paths) this.files.delete(path);
         },
       },
-      post: async (url, body) => {
-        this.posted.push({ url, ...body });
-        return null;
+      post: async ({ url, body }) => {
+        this.posted.push({ url, ...JSON.parse(body) });
+        return this.answerPost(url);
       },
+      unsealUrl: async (sealed) => sealed,
       hasSockets: (tag) => tagged(tag).length > 0,
       countSockets: (tag, otherTag = tag) => tagged(tag).filter(({ tags }) => tags.includes(otherTag)).length,
       heardAtMs: (tag) => tagged(tag)[0]?.heardAtMs ?? null,

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { SetupError } from "../../../src/node/setup-error.ts";
 import type { SpecChanges } from "../../../src/protocol/job-spec.ts";
+import { lacksWebhook, NO_WEBHOOK } from "../../jobs/notifying.ts";
 import { resolveJob } from "../../jobs/references.ts";
 import { connect } from "../../login.ts";
 import { defineCommand, type JsonOption } from "../../parsing/help.ts";
@@ -64,5 +65,6 @@ async function rerun(reference: string, command: string[], options: Options): Pr
   if (code === undefined && job.spec.code)
     say(`it has the code of job ${params.id}; --code . sends this folder instead`);
   if (spec.resume && !resume) say(`unlike job ${params.id}, it starts with no checkpoints; --resume goes on from them`);
+  if (await lacksWebhook(client, [job.spec])) say(NO_WEBHOOK);
   if (job.reason && job.reason.code !== "offered") say(describeOutcome(job));
 }

@@ -4,6 +4,7 @@ import type { Client } from "../../../src/client/client.ts";
 import { SetupError } from "../../../src/node/setup-error.ts";
 import type { JobSpecInput } from "../../../src/protocol/job-spec.ts";
 import type { SlurmCommand } from "../../../src/protocol/slurm/commands.ts";
+import { lacksWebhook, NO_WEBHOOK } from "../../jobs/notifying.ts";
 import { complain } from "../messages.ts";
 import { exportedEnvironment, type Variables } from "./environment.ts";
 import { type Request, translate } from "./translate.ts";
@@ -38,6 +39,7 @@ export async function submitRequest(client: Client, submission: Submission): Pro
   const warn = (message: string) => complain(submission.command, `warning: ${message}`);
   const sealed = await sealRequest(client, { ...submission, warn });
   const [first, ...others] = sealed.map((spec) => ({ ...spec, ...submission.spec }));
+  if (await lacksWebhook(client, sealed)) warn(`labq posts to a webhook in place of mail; ${NO_WEBHOOK}`);
   // By itself, so that a refusal which all tasks would meet stores none of them.
   const { id, spec, reason } = await client.submit(first as JobSpecInput);
   if (reason?.code === "no_matching_worker") warn(`job ${id} waits: ${reason.message}`);

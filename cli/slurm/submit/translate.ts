@@ -14,6 +14,7 @@ import { readDependency } from "./dependencies.ts";
 import type { Variables } from "./environment.ts";
 import type { Given, JobOptions } from "./job-options.ts";
 import { type Layout, listLayouts, readGpus, UNAVAILABLE } from "./layouts.ts";
+import { mailTypesOf, readMailTypes } from "./mail.ts";
 import { hasModel, type Placement, readPlacement } from "./placement.ts";
 import { variablesOf } from "./variables.ts";
 
@@ -56,7 +57,8 @@ export async function translate(client: Client, request: Request): Promise<Trans
   const wantsAllMemory = memory?.mebibytes === 0;
   const array = options.array ? parseArray(options.array) : undefined;
   const requeue = lastOf(given, "requeue", "no-requeue")?.[0];
-  const terms = { ...readTerms(options), preemptible: requeue === "requeue" };
+  const notifying = readMailTypes(mailTypesOf(options["mail-type"]), warn);
+  const terms = { ...readTerms(options), ...notifying, preemptible: requeue === "requeue" };
 
   const [placement, dependenciesOf] = await Promise.all([
     readPlacement(
@@ -200,7 +202,7 @@ function readNotes(options: JobOptions): Partial<SlurmJob> {
       ["account", "qos", "wckey", "comment", "constraint", "dependency"].map((name) => [name, note(name)]),
     ),
     mailUser: note("mail-user"),
-    mailTypes: note("mail-type")?.toUpperCase().split(","),
+    mailTypes: options["mail-type"] ? mailTypesOf(options["mail-type"]) : undefined,
   };
 }
 

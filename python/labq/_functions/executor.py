@@ -18,6 +18,7 @@ from .._connection import Json
 from .._errors import LabqError, RequestError
 from .._fields import JobOptions
 from .._progress import REDRAW_SECONDS_MIN, ProgressBar
+from .._notifying import warn_without_webhook
 from .._spec import build_spec
 from .future import Future, cancel_all
 from .payload import Payload
@@ -62,6 +63,7 @@ class Executor(concurrent.futures.Executor):
         self._connection = self._client._connection
         self._include = spec.pop("include", [])
         self._spec: Json = {**spec, "outputs": [*spec.get("outputs", []), RESULT_FILE]}
+        warn_without_webhook(self._connection, spec)
         self._snapshot = self._send_code()
         caller = self._connection.call(routes.GET_CALLER)["name"]
         self._tracker = Tracker(self._connection, caller, spec.get("queue") or caller, self.job_set)

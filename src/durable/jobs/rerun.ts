@@ -110,6 +110,8 @@ function displacedBy(changes: SpecChanges, { spec, queue }: Job, owner: string):
     [changes.vramGb && spec.gpus === 0, ["gpus"]],
     ...DEPENDENCY_LISTS.map(({ ids, sets }): [boolean, Field[]] => [changes[ids] !== undefined, [sets]]),
     [changes.warnSignal === null, ["warnBeforeSeconds", "warnTarget"]],
+    [changes.notify !== undefined, ["notifyOn"]],
+    [changes.notifyOn, ["notify"]],
     [changes.cpus !== undefined, ["cpusRequested"]],
     [changes.type !== undefined && spec.slotPool === spec.type, ["slotPool"]],
     // A job set belongs to a queue.

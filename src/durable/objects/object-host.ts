@@ -1,11 +1,12 @@
 import { CLOSE } from "../../protocol/frames.ts";
+import { unsealText, WEBHOOK_KEY } from "../../workerd/sealing.ts";
+import { post } from "../../workerd/webhook-requests.ts";
 import type { Connection, Files, Host, Sql, SqlValue } from "../host.ts";
 import { closeSocket, hasExpired, openSockets, sendTo } from "./sockets.ts";
 
-const POST_TIMEOUT_MS = 10_000;
-
 export interface Bindings {
   FILES: R2Bucket;
+  LABQ_SIGNING_KEY?: string;
 }
 
 export interface Attachment {
@@ -46,19 +47,10 @@ export function hostOf(state: DurableObjectState, env: Bindings): Host {
       clearTimeout(timeout);
       timeout = timer && setTimeout(timer.ring, timer.atMs - Date.now());
     },
-    async post(url, body) {
-      const init = {
-        method: "POST",
-        headers: { "content-type": "application/json" },
-        body: JSON.stringify(body),
-        redirect: "manual",
-      };
-      const signal = AbortSignal.timeout(POST_TIMEOUT_MS);
-      // The error's own message is dropped, since it can hold the URL.
-      const response = await fetch(url, { ...init, signal }).catch(() => undefined);
-      if (!response) return signal.aborted ? `no answer within ${POST_TIMEOUT_MS / 1000} s` : "the connection failed";
-      await response.body?.cancel().catch(() => {});
-      return response.ok ? null : `the answer had status ${response.status}`;
+    post,
+    unsealUrl(sealed) {
+      const keyring = { signingKey: env.LABQ_SIGNING_KEY?.trim() ?? "", cluster: state.id.name ?? "" };
+      return unsealText(keyring, WEBHOOK_KEY, sealed);
     },
     hasSockets: (tag) => openSockets(state, tag).length > 0,
     countSockets: (tag, otherTag) =>
@@ -91,6 +83,7 @@ function filesOf(bucket: R2Bucket, cluster: string | undefined): Files {
   };
   return {
     get: async (path) => (await bucket.get(keyOf(path)))?.text(),
+    tail: async (path, suffix) => (await bucket.get(keyOf(path), { range: { suffix } }))?.bytes(),
     put: async (path, text) => void (await bucket.put(keyOf(path), text)),
     async list(folder, cursor) {
       const prefix = keyOf(folder);

@@ -156,7 +156,6 @@ export class JobWriter {
     stores.trees.recordChange(before, job);
     if (before) step.changedJobs.set(job.id, job);
     scheduling.preparationProgress.delete(job.id);
-    if (job.state === "failed") notices.jobFailed(job);
     if (job.jobSetId !== NO_JOB_SET) {
       const isRevived = before !== null && hasEnded(before.state);
       const reason = job.reason ?? (isRevived ? null : (job.attempt?.verdict?.reason ?? null));
@@ -165,6 +164,7 @@ export class JobWriter {
       if (set) pruneUploads(set, stores.jobs, 2);
       stores.jobSets.recordChange(before, job, reason, step.nowMs);
     }
+    notices.jobChanged(before, job, step.nowMs);
     if (before && isUnstarted(before)) announceStart(this.#parts, job);
     if (before) announceEnd(this.#parts, job);
   }

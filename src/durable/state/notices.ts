@@ -1,152 +1,220 @@
-// Messages for queues' webhooks. Each queue has at most one waiting, which gathers whatever happens
-// meanwhile, so a sweep of a thousand failures is a few messages and a few rows.
+// What queues' and people's webhooks are told. Each has one mailbox, which gathers whatever happens
+// until its next message, so a thousand failures are a few messages.
 
 import { isoTime } from "../../protocol/format.ts";
-import { ENDED_STATES, LIVE_STATES } from "../../protocol/job.ts";
-import type { QueueView } from "../../protocol/queue.ts";
-import type { Job } from "../../scheduling/model/job.ts";
+import type { Notice, WebhookFailure, WebhookFormat, WebhookView } from "../../protocol/webhooks.ts";
+import { type Job, NO_JOB_SET } from "../../scheduling/model/job.ts";
+import type { PostFailure } from "../../workerd/webhook-requests.ts";
 import type { Sql } from "../host.ts";
 import type { JobSet } from "../storage/job-sets.ts";
-import type { QueueStore } from "../storage/queues.ts";
-import { RecordTable } from "../storage/records.ts";
+import {
+  emptyMailbox,
+  keyOfPerson,
+  type Mailbox,
+  MailboxStore,
+  type Personal,
+  type StoredNotice,
+} from "../storage/mailboxes.ts";
 import type { Stores } from "../storage/stores.ts";
+import { type Delivery, DeliverySchedule } from "./notices/delivery-schedule.ts";
+import {
+  describeCounts,
+  followInSet,
+  hasSetEnded,
+  labelOf,
+  noticeOfJob,
+  noticeOfSet,
+  subscriptionOf,
+  unsubscribe,
+} from "./notices/job-notices.ts";
 
-const FAILURES_NAMED_MAX = 20;
-const LINES_MAX = 50;
-/** Longer than a delivery may take, so that a message is not resent while it is in flight. */
-const IN_FLIGHT_MS = 30_000;
-const GAP_MS = 2000;
-const BACKOFF_MS_MAX = 3_600_000;
-/** About a day's worth. */
-const TRIES_MAX = 35;
-/** A Worker may wait on six requests at once. */
-const DELIVERIES_PER_STEP_MAX = 4;
-
-interface Notice {
-  queue: string;
-  lines: string[];
-  omitted: number;
-  tries: number;
-  /** Null when nothing waits, and the row is kept only for its `lastFailure`. */
-  dueMs: number | null;
-  /** Kept here because each delivery writes this row anyway. */
-  lastFailure?: QueueView["lastWebhookFailure"];
-}
-
-export interface Delivery extends Pick<Notice, "queue" | "omitted"> {
-  url: string;
-  text: string;
-  lineCount: number;
-}
+const LINE_LENGTH_MAX = 600;
+/** A notice is only counted if its mailbox has this many. So the last places are kept for what matters most. */
+const QUEUE_LINES_MAX = { failure: 20, other: 50 };
+const PERSON_LINES_MAX: Record<Notice["kind"], number> = {
+  start: 5,
+  requeue: 5,
+  test: 5,
+  end: 10,
+  failure: 15,
+  warning: 20,
+};
+/** A set has ended for good once it has had no unfinished job for this long. Until then its submitter may be adding more. */
+const SET_QUIET_MS = 15_000;
+/** Beyond this many, the oldest are announced at once. */
+const ENDED_SETS_MAX = 100;
 
 export class Notices {
-  readonly #table: RecordTable<Notice>;
-  readonly #queues: QueueStore;
-  readonly #waiting: Map<string, Notice>;
-  readonly #changed = new Set<string>();
-  readonly #deliveries: Delivery[] = [];
+  readonly #stores: Stores;
+  readonly #mailboxes: MailboxStore;
+  readonly #schedule: DeliverySchedule;
+  #nextSetDueMs = Number.POSITIVE_INFINITY;
 
-  constructor(sql: Sql, { queues }: Stores) {
-    this.#table = new RecordTable(sql, "notices", "name");
-    this.#queues = queues;
-    this.#waiting = new Map(this.#table.all().map((notice) => [notice.queue, notice]));
+  constructor(sql: Sql, stores: Stores) {
+    this.#stores = stores;
+    this.#mailboxes = new MailboxStore(sql, stores.meter);
+    this.#schedule = new DeliverySchedule(this.#mailboxes, stores);
   }
 
-  jobFailed({ id, queue, owner, spec, name = spec.name, reason }: Job): void {
-    this.#add(queue, `Job ${id}${name ? ` (${name})` : ""} of ${owner} failed: ${reason?.message}`, FAILURES_NAMED_MAX);
+  /** Call when a job's state has changed, and its set has counted that. */
+  jobChanged(before: Job | null, job: Job, nowMs: number): void {
+    if (job.state === "failed")
+      this.#tellQueue(job.queue, "failure", `Job ${labelOf(job)} of ${job.owner} failed: ${job.reason?.message}`);
+    const set = job.jobSetId === NO_JOB_SET ? undefined : this.#stores.jobSets.edit(job.jobSetId);
+    const notice = set ? followInSet(set, before, job) : noticeOfJob(before, job);
+    if (notice) this.#tell(job.owner, notice);
+    if (set?.subscriptions && hasSetEnded(set)) this.#awaitQuiet(set, nowMs);
   }
 
-  jobSetChanged({ queue, name, counts }: JobSet): void {
-    if (counts.queued > 0 || LIVE_STATES.some((state) => counts[state] > 0)) return;
-    const outcome = ENDED_STATES.filter((state) => counts[state] > 0).map((state) => `${counts[state]} ${state}`);
-    this.#add(queue, `Job set ${queue}/${name} has finished: ${outcome.join(", ")}`);
+  jobSetChanged(set: JobSet): void {
+    const { queue, name, counts } = set;
+    if (hasSetEnded(set))
+      this.#tellQueue(queue, "end", `Job set ${queue}/${name} has finished: ${describeCounts(counts)}`);
   }
 
   /** A worker belongs to no queue, so every distinct webhook is told. */
   workerQuarantined(name: string, why: string): void {
-    const queueByUrl = new Map(this.#queues.all().map(({ name, settings }) => [settings.webhookUrl, name]));
-    for (const queue of queueByUrl.values()) this.#add(queue, `Worker ${name} is quarantined: ${why}`);
+    const queueByUrl = new Map(this.#stores.queues.all().map(({ name, settings }) => [settings.webhookUrl, name]));
+    for (const queue of queueByUrl.values()) this.#tellQueue(queue, "warning", `Worker ${name} is quarantined: ${why}`);
   }
 
   workerHeldBack(queue: string, name: string, why: string): void {
-    this.#add(queue, `Worker ${name} is ${why}`);
+    this.#tellQueue(queue, "warning", `Worker ${name} is ${why}`);
   }
 
-  tellPerson(_person: string, _line: string): void {}
-
-  forgetPerson(_person: string): void {}
-
-  nextDueMs(): number {
-    return Math.min(...[...this.#waiting.values()].map(({ dueMs }) => dueMs ?? Number.POSITIVE_INFINITY));
+  /** Does nothing for a person with no webhook. */
+  tellPerson(person: string, line: string): void {
+    this.#tell(person, { kind: "warning", text: line });
   }
 
-  lastFailureOf(queue: string): Notice["lastFailure"] {
-    return this.#waiting.get(queue)?.lastFailure;
+  /** What waits goes to the new URL. */
+  setWebhook(name: string, webhook: { sealedUrl: string; format: WebhookFormat }, nowMs: number): void {
+    const key = keyOfPerson(name);
+    const mailbox = this.#mailboxes.get(key) ?? emptyMailbox(key);
+    const personal = { name, streak: 0, endedSets: [], ...mailbox.personal, ...webhook, updatedAtMs: nowMs };
+    this.#restart({ ...mailbox, personal: { ...personal, deliveredAtMs: undefined } });
+  }
+
+  /** Drops the person's webhook, and what waits for it. */
+  forgetPerson(person: string): void {
+    this.#mailboxes.delete(keyOfPerson(person));
+  }
+
+  webhookOf(person: string): Personal | undefined {
+    return this.#mailboxes.get(keyOfPerson(person))?.personal;
+  }
+
+  viewWebhookOf(person: string): WebhookView {
+    const mailbox = this.#mailboxes.get(keyOfPerson(person));
+    if (!mailbox?.personal) return { isSet: false };
+    const { format, updatedAtMs, deliveredAtMs, endedSets } = mailbox.personal;
+    return {
+      isSet: true,
+      format,
+      updatedAt: isoTime(updatedAtMs),
+      lastDeliveredAt: deliveredAtMs === undefined ? undefined : isoTime(deliveredAtMs),
+      lastFailure: mailbox.lastFailure,
+      waitingNotices: mailbox.notices.length + mailbox.omitted + endedSets.length,
+    };
+  }
+
+  lastFailureOf(queue: string): WebhookFailure | undefined {
+    return this.#mailboxes.get(queue)?.lastFailure;
   }
 
   /** Call when a queue's webhook is replaced or removed. */
   forgetFailure(queue: string): void {
-    const notice = this.#waiting.get(queue);
-    if (!notice?.lastFailure) return;
-    notice.lastFailure = undefined;
-    notice.dueMs ??= 0;
-    this.#changed.add(queue);
+    const mailbox = this.#mailboxes.get(queue);
+    if (mailbox) this.#restart(mailbox);
   }
 
-  /** Call at the end of a step. Readies the deliveries that are due, and stores the changed notices. */
+  /** Call at the end of a step. Readies the deliveries that are due, and stores the changed mailboxes. */
   flush(nowMs: number): void {
-    for (const notice of this.#waiting.values()) {
-      if (notice.dueMs === null || notice.dueMs > nowMs || this.#deliveries.length === DELIVERIES_PER_STEP_MAX)
-        continue;
-      const { queue, lines, omitted } = notice;
-      const url = this.#queues.find(queue)?.settings.webhookUrl;
-      this.#changed.add(queue);
-      if (!url || lines.length + omitted === 0 || notice.tries++ >= TRIES_MAX) {
-        if (url && notice.lastFailure) Object.assign(notice, { lines: [], omitted: 0, tries: 0, dueMs: null });
-        else this.#waiting.delete(queue);
-        continue;
-      }
-      notice.dueMs = nowMs + IN_FLIGHT_MS;
-      const text = [...lines, ...(omitted > 0 ? [`And ${omitted} more.`] : [])].join("\n");
-      this.#deliveries.push({ queue, url, text, lineCount: lines.length, omitted });
-    }
-    for (const queue of this.#changed) {
-      const notice = this.#waiting.get(queue);
-      if (notice) this.#table.put(queue, notice);
-      else this.#table.delete(queue);
-    }
-    this.#changed.clear();
+    this.#nextSetDueMs = Number.POSITIVE_INFINITY;
+    for (const mailbox of this.#mailboxes.all())
+      if (mailbox.personal?.endedSets.length) this.#announceSets(mailbox, mailbox.personal, nowMs);
+    this.#schedule.plan(nowMs);
+    this.#mailboxes.flush(nowMs);
+  }
+
+  /** As of the last `flush`. */
+  nextDueMs(): number {
+    return Math.min(this.#nextSetDueMs, this.#schedule.nextDueMs);
   }
 
   /** Call once the step is committed. */
   takeDeliveries(): Delivery[] {
-    return this.#deliveries.splice(0);
+    return this.#schedule.take();
   }
 
-  recordDelivery({ queue, url, lineCount, omitted }: Delivery, failure: string | null, nowMs: number): void {
-    const notice = this.#waiting.get(queue);
-    if (!notice) return;
-    // A delivered notice stays, empty, until its due time, which keeps messages to one webhook apart.
-    if (failure === null)
-      Object.assign(notice, { lines: notice.lines.slice(lineCount), omitted: notice.omitted - omitted, tries: 0 });
-    else if (url === this.#queues.find(queue)?.settings.webhookUrl)
-      notice.lastFailure = { at: isoTime(nowMs), message: failure };
-    notice.dueMs = nowMs + Math.min(BACKOFF_MS_MAX, GAP_MS * 2 ** notice.tries);
-    this.#changed.add(queue);
+  recordDelivery(delivery: Delivery, failure: PostFailure | null, nowMs: number): void {
+    this.#schedule.record(delivery, failure, nowMs);
   }
 
-  #add(queue: string, line: string, linesMax = LINES_MAX): void {
-    if (!this.#queues.find(queue)?.settings.webhookUrl) return;
-    const notice = this.#waiting.get(queue) ?? { queue, lines: [], omitted: 0, tries: 0, dueMs: 0 };
-    notice.dueMs ??= 0;
-    if (notice.lines.length < linesMax) notice.lines.push(escapeForSlack(line.replace(/\s+/g, " ").slice(0, 600)));
-    else notice.omitted++;
-    this.#waiting.set(queue, notice);
-    this.#changed.add(queue);
+  #restart(mailbox: Mailbox): void {
+    this.#mailboxes.put({ ...mailbox, tries: 0, notBeforeMs: 0, sentAtMs: undefined, lastFailure: undefined });
   }
-}
 
-/** Otherwise a job named `<!channel>` would notify the whole channel. */
-function escapeForSlack(text: string): string {
-  return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+  /** The time goes in the set's row, which is written anyway. So a set that ends again and again costs no more rows. */
+  #awaitQuiet(set: JobSet, nowMs: number): void {
+    for (const subscription of set.subscriptions ?? []) {
+      subscription.endedAtMs = nowMs;
+      const mailbox = this.#mailboxes.get(keyOfPerson(subscription.person));
+      if (!mailbox?.personal) unsubscribe(set, subscription.person);
+      else if (!mailbox.personal.endedSets.some(({ id }) => id === set.id)) {
+        mailbox.personal.endedSets.push({ id: set.id, dueMs: nowMs + SET_QUIET_MS });
+        this.#mailboxes.put(mailbox);
+      }
+    }
+  }
+
+  #announceSets(mailbox: Mailbox, personal: Personal, nowMs: number): void {
+    const { jobSets, jobs, meter } = this.#stores;
+    const excess = personal.endedSets.length - ENDED_SETS_MAX;
+    personal.endedSets = personal.endedSets.flatMap(({ id, dueMs }, index) => {
+      if (dueMs > nowMs && index >= excess) return { id, dueMs };
+      this.#mailboxes.put(mailbox);
+      const set = jobSets.get(id);
+      const subscription = set && subscriptionOf(set, personal.name);
+      // A set that has more jobs comes back here when those have ended.
+      if (!subscription || !hasSetEnded(set)) return [];
+      const quietAtMs = (subscription.endedAtMs ?? 0) + SET_QUIET_MS;
+      if (quietAtMs > nowMs && index >= excess) return { id, dueMs: quietAtMs };
+
+      const notice = noticeOfSet(set, subscription, (jobId) => jobs.getAbridged(jobId));
+      if (notice) this.#tell(personal.name, notice);
+      unsubscribe(jobSets.edit(id) ?? set, personal.name);
+      // The step has stored its sets already.
+      jobSets.flush();
+      meter.charge(personal.name, 1, nowMs);
+      return [];
+    });
+    this.#nextSetDueMs = Math.min(this.#nextSetDueMs, ...personal.endedSets.map(({ dueMs }) => dueMs));
+  }
+
+  #tell(person: string, notice: StoredNotice): void {
+    const mailbox = this.#mailboxes.get(keyOfPerson(person));
+    if (!mailbox) return;
+    if (!this.#add(mailbox, notice, PERSON_LINES_MAX[notice.kind]) && notice.kind === "failure")
+      mailbox.omittedFailures++;
+  }
+
+  #tellQueue(queue: string, kind: Notice["kind"], text: string): void {
+    if (!this.#stores.queues.find(queue)?.settings.webhookUrl) return;
+    const mailbox = this.#mailboxes.get(queue) ?? emptyMailbox(queue);
+    this.#add(mailbox, { kind, text }, QUEUE_LINES_MAX[kind === "failure" ? kind : "other"]);
+  }
+
+  /** Returns whether the notice got a line. */
+  #add(mailbox: Mailbox, notice: StoredNotice, linesMax: number): boolean {
+    const hasRoom = mailbox.notices.length < linesMax;
+    const text = notice.text
+      .replace(/[\s\p{Cc}\p{Bidi_Control}]+/gu, " ")
+      .slice(0, LINE_LENGTH_MAX)
+      .toWellFormed();
+    if (hasRoom) mailbox.notices.push({ ...notice, text });
+    else mailbox.omitted++;
+    this.#mailboxes.put(mailbox);
+    return hasRoom;
+  }
 }

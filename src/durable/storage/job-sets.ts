@@ -2,6 +2,7 @@ import type { Reason } from "../../protocol/fields.ts";
 import { isoTime } from "../../protocol/format.ts";
 import type { JobState } from "../../protocol/job.ts";
 import { type Counts, emptyCounts, type JobSetEvent, type JobSetView } from "../../protocol/queue.ts";
+import type { NotifyEvent } from "../../protocol/webhooks.ts";
 import type { Tallies } from "../../scheduling/lifecycle/hold-back.ts";
 import { hasPartialOutputs, type Job } from "../../scheduling/model/job.ts";
 import type { Sql, SqlValue } from "../host.ts";
@@ -21,6 +22,21 @@ export interface JobSet extends CohortBook {
   recentEvents: StoredEvent[];
   tallies?: Tallies;
   refusedRetries?: JobSetView["refusedRetries"];
+  /** One for each person whose jobs here have `notify`, until that person has been told of the set's end. */
+  subscriptions?: Subscription[];
+}
+
+export interface Subscription {
+  person: string;
+  events: NotifyEvent[];
+  /** A set posts only its first start, and its first requeue. */
+  posted?: NotifyEvent[];
+  /** What the messages call the set. */
+  title: string;
+  /** The person's first few jobs that failed, less those that have been retried. Absent if none has failed. */
+  failedIds?: number[];
+  /** When the set was last left with no unfinished job. */
+  endedAtMs?: number;
 }
 
 export type JobSetSummary = Omit<JobSet, "recentEvents">;

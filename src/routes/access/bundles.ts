@@ -1,13 +1,14 @@
 // A Slurm job's environment and script are sealed here, so neither R2 nor the Scheduler holds them in the clear.
 import { ApiError } from "../../protocol/errors.ts";
 import { KIB } from "../../protocol/limits.ts";
+import { keyedHash, seal, splitSealed, unseal, utf8 } from "../../workerd/sealing.ts";
 import type { AppContext } from "../context.ts";
 import { guarded, keyOf } from "../files/bucket.ts";
 import { callScheduler } from "../objects/calls.ts";
 import { withRetries } from "../objects/errors.ts";
 import { offloaderOf } from "../objects/offload.ts";
 import type { Handler } from "../serve.ts";
-import { keyedHash, seal, splitSealed, unseal, utf8 } from "./sealing.ts";
+import { keyringOf } from "./keyring.ts";
 import { signGrant } from "./signing.ts";
 
 /** A larger bundle could take more CPU time than the Worker has. */
@@ -17,11 +18,15 @@ export const createBundle: Handler<"createBundle"> = async (c, { body }) => {
   const { caller } = c.var;
   const bytes = utf8(JSON.stringify(body));
   // Everybody can see a job's id for its bundle. Under one key for all, they could test a guess by sending it.
-  const id = await keyedHash(c, { purpose: "bundle ids", name: caller.kind === "root" ? "root" : caller.id }, bytes);
+  const id = await keyedHash(
+    keyringOf(c),
+    { purpose: "bundle ids", name: caller.kind === "root" ? "root" : caller.id },
+    bytes,
+  );
   const { path, isStored } = await callScheduler(c, "createBundle", { id }, true);
   if (!isStored) {
     // The path has the owner and the id in it, so a bundle opens nowhere else.
-    const sealed = new Blob(await seal(c, { purpose: "bundles", name: path }, bytes));
+    const sealed = new Blob(await seal(keyringOf(c), { purpose: "bundles", name: path }, bytes));
     await guarded(c.env.FILES.put(keyOf(c, path), await sealed.arrayBuffer()));
     await callScheduler(c, "createBundle", { id, storedBytes: sealed.size }, true);
   }
@@ -48,7 +53,7 @@ export const revealBundle: Handler<"revealBundle"> = async (c, input) => {
 
 async function open(c: AppContext, path: string, object: R2ObjectBody): Promise<ArrayBuffer> {
   const sealed = splitSealed(await guarded(object.arrayBuffer()));
-  return unseal(c, { purpose: "bundles", name: path }, sealed).catch(() => {
+  return unseal(keyringOf(c), { purpose: "bundles", name: path }, sealed).catch(() => {
     throw new ApiError("conflict", "the job's environment was not sealed under this LABQ_SIGNING_KEY; submit it again");
   });
 }
