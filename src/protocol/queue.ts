@@ -63,6 +63,7 @@ export const jobSetView = z
     name: z.string(),
     owners: z.array(z.string()),
     counts,
+    countsByOwner: z.record(z.string(), counts).optional().describe("Of a set with several owners"),
     lastSeq: z.int().describe("The counts are those after this event"),
     lastJobId: jobId,
     isRetrying: z.boolean().optional().describe("True while a retry of the set is under way. Not given in a list"),

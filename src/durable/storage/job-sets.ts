@@ -15,6 +15,8 @@ export interface JobSet extends CohortBook {
   name: string;
   owners: string[];
   counts: Counts;
+  /** In the order of `owners`. Kept once there are two, except in a set that had two before labq kept this. */
+  ownersCounts?: Counts[];
   lastJobId: number;
   submittedAtMs: number;
   lastSeq: number;
@@ -106,11 +108,11 @@ export class JobSetStore {
   recordChange(before: Job | null, job: Job, reason: Reason | null, nowMs: number): void {
     const set = this.edit(job.jobSetId);
     if (!set) return;
+    countForOwner(set, before, job);
     if (before) set.counts[before.state]--;
     set.counts[job.state]++;
     countInCohorts(set, before, job);
     set.lastJobId = Math.max(set.lastJobId, job.id);
-    if (!set.owners.includes(job.owner)) set.owners.push(job.owner);
     set.recentEvents.push([job.id, job.attempt?.number ?? 0, job.state, nowMs, reason]);
     set.lastSeq++;
   }
@@ -190,6 +192,19 @@ export class JobSetStore {
     const rows = this.#sql.all<{ record: string }>(`SELECT record FROM job_sets ${clause}`, ...values);
     return rows.map(({ record }) => JSON.parse(record) as JobSet);
   }
+}
+
+/** Call before the set's own counts change. */
+function countForOwner(set: JobSet, before: Job | null, { owner, state }: Job): void {
+  if (!set.owners.includes(owner)) {
+    if (set.owners.length === 1) set.ownersCounts = [{ ...set.counts }];
+    set.owners.push(owner);
+    set.ownersCounts?.push(emptyCounts());
+  }
+  const counts = set.ownersCounts?.[set.owners.indexOf(owner)];
+  if (!counts) return;
+  if (before) counts[before.state]--;
+  counts[state]++;
 }
 
 function matching(filter: JobSetFilter): [condition: string, values: string[]] {
