@@ -123,7 +123,7 @@ export class Runner {
       workDir: specOf(order).workdir ?? path.join(this.#state.work, key),
       checkpointDir:
         sharedDir && order.checkpoints?.isShared !== false
-          ? sharedFolderOf(sharedDir, order.ref.jobId)
+          ? sharedFolderOf(sharedDir, { jobId: order.ref.jobId, clusterId: order.clusterId })
           : path.join(this.#state.checkpoints, `${order.ref.jobId}`),
       tmpDir: order.image === undefined ? chooseTmpDir(this.#options.env) : undefined,
     };

@@ -2,11 +2,11 @@
 
 import fs from "node:fs";
 import path from "node:path";
-import type { CheckpointSource } from "../../src/protocol/checkpoints.ts";
+import { type CheckpointSource, sharedFolderNameOf } from "../../src/protocol/checkpoints.ts";
 import type { Entry } from "../attempts/entry.ts";
 
-export function sharedFolderOf(sharedDir: string, jobId: number): string {
-  return path.join(sharedDir, "checkpoints", `${jobId}`);
+export function sharedFolderOf(sharedDir: string, job: Pick<CheckpointSource, "jobId" | "clusterId">): string {
+  return path.join(sharedDir, "checkpoints", sharedFolderNameOf(job));
 }
 
 /** With the rank, since the ranks of a gang may fetch into one shared folder. */

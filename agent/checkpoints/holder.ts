@@ -72,6 +72,6 @@ export class CheckpointHolder {
     if (!source.isShared) return localFolderOf(this.#state.checkpoints, source, isGang);
     const { sharedDir } = this.#options;
     if (sharedDir === undefined) throw new Error("they are under --shared-dir, which their worker no longer has");
-    return sharedFolderOf(sharedDir, source.jobId);
+    return sharedFolderOf(sharedDir, source);
   }
 }

@@ -44,7 +44,7 @@ export async function provideCheckpoints(
   const isInPlace = (source: CheckpointSource) =>
     source.jobId === ref.jobId &&
     (source.isShared
-      ? isShared
+      ? isShared && source.clusterId === entry.order.clusterId
       : source.workerId === workerId &&
         localFolderOf(state.checkpoints, source, gang !== null) === entry.checkpointDir);
   // What another rank has left here is never this rank's to start from.

@@ -9,6 +9,7 @@ import { SetupError } from "../../src/node/setup-error.ts";
 
 const FORMAT = 1;
 const SPARE_FILES = 256;
+const SET_ASIDE_PREFIX = "before-joining-";
 
 export interface Identity {
   format: number;
@@ -82,8 +83,16 @@ export class StateDir {
   }
 
   save(identity: Identity): Identity {
+    if (workerIdOf(identity) !== workerIdOf(this.readIdentity())) this.#setCheckpointsAside();
     writeRecord(path.join(this.path, "identity.json"), identity, { flush: true });
     return identity;
+  }
+
+  /** They are named by job id, and a cluster that this worker is new to may have other jobs with those ids. */
+  #setCheckpointsAside(): void {
+    const prefix = `${SET_ASIDE_PREFIX}${Date.now()}-`;
+    for (const name of fs.readdirSync(this.checkpoints).filter((each) => !each.startsWith(SET_ASIDE_PREFIX)))
+      fs.renameSync(path.join(this.checkpoints, name), path.join(this.checkpoints, prefix + name));
   }
 
   #checkOwnership(known: Identity, home: Identity["home"], name: string | undefined): void {
@@ -98,4 +107,10 @@ export class StateDir {
       throw new SetupError(`${this.path} belongs to worker ${known.name}; give ${name} its own --state`);
     }
   }
+}
+
+/** The subject of its credential, which is a JWT. It stays the same in a restored cluster, under any signing key. */
+function workerIdOf(identity: Identity | undefined): string | undefined {
+  const claims = identity?.credential?.split(".")[1];
+  return claims && (JSON.parse(Buffer.from(claims, "base64url").toString()) as { sub: string }).sub;
 }

@@ -10,6 +10,9 @@ export const NO_CHECKPOINTS = 3;
 /** After an outage or a deploy, every agent has dialled again within this time. */
 export const RECONNECT_MS = 12_000;
 
+/** It is part of the name of each checkpoint folder under --shared-dir. A cluster that 0.1.0 made has none. */
+export const clusterId = z.string().regex(/^[\w-]{1,64}$/);
+
 /** A checkpoint folder, as one rank of one attempt left it. */
 export const checkpointSource = z.object({
   jobId,
@@ -18,10 +21,16 @@ export const checkpointSource = z.object({
   workerName: z.string(),
   /** It is under --shared-dir. */
   isShared: z.boolean().optional(),
+  clusterId: clusterId.optional(),
   /** Its worker has reported files in it. Otherwise it may be empty. */
   isCertain: z.boolean().optional(),
 });
 export type CheckpointSource = z.infer<typeof checkpointSource>;
+
+/** Of a folder under --shared-dir, which may outlive its cluster or serve several. */
+export function sharedFolderNameOf({ jobId, clusterId }: Pick<CheckpointSource, "jobId" | "clusterId">): string {
+  return clusterId === undefined ? `${jobId}` : `${clusterId}-${jobId}`;
+}
 
 /** Where a rank looks for the checkpoints to start from. */
 export const checkpointPlan = z.object({

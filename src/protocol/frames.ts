@@ -2,7 +2,7 @@
 // because the two are upgraded months apart.
 
 import * as z from "zod";
-import { checkpointPlan, checkpointSource } from "./checkpoints.ts";
+import { checkpointPlan, checkpointSource, clusterId } from "./checkpoints.ts";
 import { fixedInput } from "./data/inputs.ts";
 import { jobId, reason, withinBytes } from "./fields.ts";
 import { gpuUsage } from "./job.ts";
@@ -140,6 +140,8 @@ const order = z.object({
   prepareSeconds: z.number().optional(),
   inputs: z.array(fixedInput).readonly().optional(),
   checkpoints: checkpointPlan.optional(),
+  /** Only for a rank whose checkpoints are under --shared-dir. */
+  clusterId: clusterId.optional(),
   /** Only for a gang with a `warnSignal`: the scheduler's time at the attempt's start. */
   startedAtMs: z.number().optional(),
   /** The id of the first job of its set. */

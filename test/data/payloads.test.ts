@@ -26,7 +26,7 @@ async function objectsAfter(lab, seconds) {
     lab.pass(0.01);
     await new Promise(setImmediate);
   }
-  return lab.scheduler.files.size;
+  return [...lab.scheduler.files.keys()].filter((path) => path.startsWith("trees/")).length;
 }
 
 test("a payload is its owner's alone, is no dataset, and goes with the last of its jobs", async () => {

@@ -70,6 +70,20 @@ describe.for(Object.keys(RELEASES))("release %s", (version) => {
     expect(await lab.log(job)).toContain(`${advice}. This attempt starts without them`);
   });
 
+  test("its agent keeps a new cluster's shared checkpoints from an earlier one's, where today's finds them", async (context) => {
+    const lab = await startLab(context);
+    lab.write("nfs/checkpoints/1/trail", "of an earlier job 1\n");
+    const args = ["--shared-dir", lab.path("nfs")];
+    await lab.addAgent("old", { bin: buildRelease(version).bin, args });
+    const trail = 'echo $LABQ_WORKER >> "$LABQ_CHECKPOINT_DIR/trail"; cat "$LABQ_CHECKPOINT_DIR/trail"; exit 3';
+    const job = await lab.submit({ command: trail });
+    expect([await lab.log(job), (await lab.job(job)).exitCode]).toEqual(["old\n", 3]);
+    await lab.addAgent("new", { args });
+    await lab.call("drainWorker", { params: { name: "old" } });
+    await lab.call("retryJob", { params: { id: job.id } });
+    expect(await lab.log(job)).toBe("old\nnew\n");
+  });
+
   test("its command line works with today's scheduler and agent", async (context) => {
     const { bin } = buildRelease(version);
     const lab = await startLab(context);

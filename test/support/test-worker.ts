@@ -1,4 +1,5 @@
 // The real Worker, with windows for tests: R2 can be taken away, and all that Cloudflare bills is counted.
+import { ID_NOTE_PATH } from "../../src/durable/engine/id-note.ts";
 import real, { Offloader as RealOffloader, Scheduler as RealScheduler } from "../../src/worker.ts";
 
 export * from "../../src/worker.ts";
@@ -17,8 +18,12 @@ const bill = {
   r2Writes: 0,
   r2Lists: 0,
   r2Reads: 0,
+  // The note of the last job id follows the clock and not the jobs, so it is counted apart.
+  idNoteWrites: 0,
+  idNoteReads: 0,
 };
 const R2_METER = { put: "r2Writes", list: "r2Lists", get: "r2Reads", head: "r2Reads" };
+const isIdNote = (key) => typeof key === "string" && key.endsWith(`/${ID_NOTE_PATH}`);
 let isR2Down = false;
 /** What every write to the database throws, if anything. */
 let writeError = "";
@@ -29,7 +34,8 @@ function metered(env) {
       (bucket, method) =>
       (...args) => {
         if (isR2Down) return Promise.reject(new Error("R2 is down for this test"));
-        if (method in R2_METER) bill[R2_METER[method]]++;
+        if (isIdNote(args[0])) bill[method === "put" ? "idNoteWrites" : "idNoteReads"]++;
+        else if (method in R2_METER) bill[R2_METER[method]]++;
         return bucket[method](...args);
       },
   });
@@ -102,7 +108,8 @@ export default {
     if (pathname === "/test/inspect") return Response.json(await env.SCHEDULER.getByName("default").inspect());
     // Unlike the one above, this wakes no object.
     if (pathname === "/test/bill") return Response.json(bill);
-    if (pathname === "/test/files") return Response.json((await env.FILES.list()).objects.map(({ key }) => key));
+    if (pathname === "/test/files")
+      return Response.json((await env.FILES.list()).objects.flatMap(({ key }) => (isIdNote(key) ? [] : key)));
     if (pathname.startsWith("/test/r2/")) {
       isR2Down = pathname.endsWith("down");
       return Response.json({});

@@ -20,6 +20,7 @@ import { disconnect, onHello } from "../workers/connections.ts";
 import { onReadings } from "../workers/idleness.ts";
 import { onPreparing, onReport } from "../workers/reports.ts";
 import { deliver } from "./deliveries.ts";
+import { IdNote } from "./id-note.ts";
 import { doTimedDuties, nextDeadlineMs, nextTimerMs } from "./timed-duties.ts";
 
 /** An alarm this late has been dropped by the platform, and is set again. */
@@ -31,6 +32,7 @@ const ALARM_LEAD_MS = 5;
 export class Engine {
   readonly #host: Host;
   readonly #collector: Collector;
+  readonly #idNote: IdNote;
   #parts: LastingParts | undefined;
   #alarmAtMs: number | null;
   #timerAtMs = Number.POSITIVE_INFINITY;
@@ -38,7 +40,17 @@ export class Engine {
   constructor(host: Host, alarmAtMs: number | null) {
     this.#host = host;
     this.#collector = new Collector(host.files, (work) => this.step(work));
+    this.#idNote = new IdNote(host, {
+      onBehind: (notedId) => this.step(({ stores }) => stores.ids.skipPast(notedId)),
+      onDueChange: () => this.#setTimer(Math.min(this.#timerAtMs, this.#idNote.dueMs)),
+    });
     this.#alarmAtMs = alarmAtMs;
+  }
+
+  /** What to wait for before a job is given an id, if anything: after a wake, the database may be a restored one. */
+  checkIds(): Promise<void> | undefined {
+    if (!this.#parts) this.step(() => {});
+    return this.#idNote.firstRead;
   }
 
   /** An operation refuses before it changes anything, so a refusal needs no rollback. */
@@ -94,7 +106,8 @@ export class Engine {
     const nowMs = this.#host.now();
     try {
       const [cluster, result] = this.#host.transaction(() => {
-        this.#parts ??= openCluster(this.#host, nowMs);
+        this.#parts ??= openCluster(this.#host);
+        this.#idNote.open(this.#parts.stores.ids.last);
         const cluster = { ...this.#parts, step: new Step(nowMs) };
         doTimedDuties(cluster);
         const done = [cluster, work(cluster)] as const;
@@ -105,7 +118,8 @@ export class Engine {
       for (const delivery of cluster.notices.takeDeliveries())
         void deliver(this.#host, (work) => this.step(work), delivery);
       this.#wakeBy(nextDeadlineMs(cluster), nowMs);
-      this.#setTimer(nextTimerMs(cluster));
+      this.#idNote.keepUp(cluster.stores.ids.last);
+      this.#setTimer(Math.min(nextTimerMs(cluster), this.#idNote.dueMs));
       return result;
     } catch (error) {
       // The writes are undone, and the cache may show some of them. Whatever was due still has its alarm,

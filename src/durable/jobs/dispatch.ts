@@ -2,6 +2,7 @@
 
 import type { FrameOf } from "../../protocol/frames.ts";
 import { beginAttempt, cancel, preempt } from "../../scheduling/lifecycle/transitions.ts";
+import { sharedDirUseOf } from "../../scheduling/model/checkpoints.ts";
 import type { Worker } from "../../scheduling/model/worker.ts";
 import { runPass } from "../../scheduling/pass/pass.ts";
 import type { Parts } from "../state/cluster.ts";
@@ -47,13 +48,14 @@ function lineUpOverflowed({ scheduling, jobWriter, step }: Parts<"scheduling" | 
 
 export function onAccept(
   {
+    stores,
     scheduling,
     offers,
     chores,
     jobWriter,
     workerWriter,
     step,
-  }: Parts<"scheduling" | "offers" | "chores" | "jobWriter" | "workerWriter" | "step">,
+  }: Parts<"stores" | "scheduling" | "offers" | "chores" | "jobWriter" | "workerWriter" | "step">,
   worker: Worker,
   { nonce, masterPort }: FrameOf<"accept">,
 ): void {
@@ -76,11 +78,11 @@ export function onAccept(
     return;
   }
   offers.close(offer);
-  const assignments = offer.assignments.map((assignment) => ({
-    ...assignment,
-    workerName: scheduling.fleet.workers.get(assignment.workerId)?.record.name ?? "",
-    hasSharedDir: scheduling.fleet.workers.get(assignment.workerId)?.record.inventory.hasSharedDir,
-  }));
+  const assignments = offer.assignments.map((assignment) => {
+    const record = scheduling.fleet.workers.get(assignment.workerId)?.record;
+    const sharedDirUse = record && sharedDirUseOf(record, job.spec, stores.clusterId);
+    return { ...assignment, workerName: record?.name ?? "", sharedDirUse };
+  });
   const { master, madeAtMs: offeredAtMs, mustRunByMs } = offer;
   jobWriter.save(step, job, beginAttempt(job, { nonce, assignments, master, offeredAtMs, mustRunByMs }, step.nowMs));
 }

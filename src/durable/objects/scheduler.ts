@@ -24,6 +24,9 @@ export interface SocketCall {
 
 /** Long enough for an agent to dial again, and shorter than the wait that it is then given. */
 const LIMIT_MEMORY_MS = 30_000;
+const GIVE_OUT_IDS: OperationName[] = ["submitJob", "submitJobs", "rerunJob"];
+/** How long a submit waits for R2 to say whether the database has been restored. */
+const ID_CHECK_MS_MAX = 3000;
 
 /** One cluster's queue and worker registry. This class only connects the platform's events to the engine. */
 export class Scheduler extends DurableObject<Bindings> {
@@ -53,6 +56,17 @@ export class Scheduler extends DurableObject<Bindings> {
       return { error: { code: "unavailable", message } };
     }
     if (name === "checkJob") return this.#checkJob(caller, input as InputOf<"checkJob">);
+    const idCheck = GIVE_OUT_IDS.includes(name) ? this.#engine.checkIds() : undefined;
+    if (!idCheck) return this.#answer(name, caller, input, form);
+    return withinMs(ID_CHECK_MS_MAX, idCheck).then(() => this.#answer(name, caller, input, form));
+  }
+
+  #answer<Name extends OperationName>(
+    name: Name,
+    caller: Caller,
+    input: InputFor<Name>,
+    form?: "encoded",
+  ): Outcome<OutputOf<Name>> | Encoded | Promise<Outcome<OutputOf<Name>> | Encoded> {
     const outcome = this.#engine.call(name, caller, input);
     const answer = () => (form ? encodeAnswer(outcome) : outcome);
     const running = "error" in outcome ? [] : jobsShownBy(name, outcome.value).filter(({ state }) => isLive(state));
@@ -132,6 +146,17 @@ export class Scheduler extends DurableObject<Bindings> {
   override async alarm(): Promise<void> {
     await this.#engine.alarm();
   }
+}
+
+/** The timer is cleared, since it would keep the object awake. */
+function withinMs(limitMs: number, work: Promise<void>): Promise<void> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(() => resolve(), limitMs);
+    void work.finally(() => {
+      clearTimeout(timer);
+      resolve();
+    });
+  });
 }
 
 function jobsShownBy(name: OperationName, output: unknown): JobView[] {

@@ -146,7 +146,7 @@ function admit(
   if (broken?.dependency.condition === "outputs") throw new ApiError("conflict", broken.reason.message);
   const resumed = fixResumed(spec, (id) => requireOwnJob(cluster, actor, id));
 
-  const id = stores.ids.next(step.nowMs);
+  const id = stores.ids.next();
   const set = spec.jobSet === undefined ? undefined : stores.jobSets.find(queue, spec.jobSet);
   const jobSetId = spec.jobSet === undefined ? NO_JOB_SET : (set?.id ?? id);
   const submission = {

@@ -37,12 +37,12 @@ export type Parts<Names extends keyof Cluster> = Pick<Cluster, Names>;
 export type LastingParts = Omit<Cluster, "step">;
 
 /** Migrates the database, and builds from it the parts that last until the object hibernates or a step fails. */
-export function openCluster(host: Host, nowMs: number): LastingParts {
+export function openCluster(host: Host): LastingParts {
   migrate(host.sql);
   const announcer = new Announcer();
   const readingMeter = new ReadingMeter();
   const sql = announcer.watching(readingMeter.watching(host.sql));
-  const stores = openStores(host, sql, nowMs);
+  const stores = openStores(host, sql);
   const workerRecords = new RecordTable<WorkerRecord>(sql, "workers", "id");
   const chores = new Chores(sql);
   const scheduling = new SchedulingCache(sql, stores, chores, workerRecords.all());

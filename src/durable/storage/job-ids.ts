@@ -1,32 +1,30 @@
 import type { Sql } from "../host.ts";
 import { Cell } from "./records.ts";
 
-const TICK_MS = 10;
+/** Far more than a cluster gives out between two notes of its last id. */
+const GAP = 1_000_000;
 
-/**
- * Ids count up by one, but after each wake they first catch up with a clock. A restored database
- * has forgotten the ids that it gave out last, and the clock keeps it from giving them out again.
- */
+/** Ids count up by one. A restored database has forgotten the ids that it gave out last, and so leaves a gap. */
 export class JobIds {
-  readonly #epochMs: Cell<number | null>;
+  readonly #skippedTo: Cell<number>;
   #last: number;
-  #hasCaughtUp = false;
 
-  constructor(sql: Sql, lastStoredId: number, nowMs: number) {
-    this.#epochMs = new Cell<number | null>(sql, "idEpochMs", null);
-    if (this.#epochMs.value === null) this.#epochMs.set(nowMs);
-    this.#last = lastStoredId;
+  constructor(sql: Sql, lastStoredId: number) {
+    this.#skippedTo = new Cell(sql, "idsSkippedTo", 0);
+    this.#last = Math.max(lastStoredId, this.#skippedTo.value);
   }
 
   get last(): number {
     return this.#last;
   }
 
-  next(nowMs: number): number {
-    if (!this.#hasCaughtUp) {
-      this.#last = Math.max(this.#last, Math.floor((nowMs - (this.#epochMs.value ?? nowMs)) / TICK_MS));
-      this.#hasCaughtUp = true;
-    }
+  next(): number {
     return ++this.#last;
+  }
+
+  /** Goes on well beyond an id that may have been given out, since more may have followed it. */
+  skipPast(id: number): void {
+    this.#last = Math.max(this.#last, id) + GAP;
+    this.#skippedTo.set(this.#last);
   }
 }

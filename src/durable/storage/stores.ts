@@ -2,6 +2,7 @@ import type { TokenView, UserView } from "../../protocol/access.ts";
 import { FIRST_MARK, type Mark } from "../../scheduling/limits/retention.ts";
 import type { Host, Sql } from "../host.ts";
 import { AuditLog } from "./audit.ts";
+import { clusterIdOf } from "./cluster-id.ts";
 import { DatasetStore } from "./data/datasets.ts";
 import { TreeStore } from "./data/trees.ts";
 import { DependencyStore } from "./dependencies.ts";
@@ -29,7 +30,7 @@ export interface Expired {
 export type Stores = ReturnType<typeof openStores>;
 
 /** The tables that any room may read. The schema must be current. */
-export function openStores(host: Host, sql: Sql, nowMs: number) {
+export function openStores(host: Host, sql: Sql) {
   const ledger = new Ledger(sql);
   const jobs = new JobStore(sql, ledger);
   const expired = new Cell<Expired>(sql, "expired", { log: FIRST_MARK, outputs: FIRST_MARK, lastJobId: 0 });
@@ -41,7 +42,8 @@ export function openStores(host: Host, sql: Sql, nowMs: number) {
     expired,
     meter,
     attempts: new AttemptStore(sql),
-    ids: new JobIds(sql, lastJobId, nowMs),
+    clusterId: clusterIdOf(sql, host),
+    ids: new JobIds(sql, lastJobId),
     footprints: new Footprints(sql),
     jobSets: new JobSetStore(sql),
     dependencies: new DependencyStore(sql),

@@ -4,7 +4,7 @@
 import type { Reason } from "../../protocol/fields.ts";
 import { type AttemptRef, type Exit, PREPARATION_OVERRAN } from "../../protocol/frames.ts";
 import { type GpuUsage, hasEnded, isLive } from "../../protocol/job.ts";
-import { mayUseSharedDir, nextSourcesOf, ownSourcesOf } from "../model/checkpoints.ts";
+import { mayUseSharedDir, nextSourcesOf, ownSourcesOf, type SharedDirUse } from "../model/checkpoints.ts";
 import {
   type Attempt,
   isAttemptOf,
@@ -64,15 +64,15 @@ export function createJob(submission: Submission, nowMs: number): Job {
 }
 
 export interface AcceptedOffer extends Pick<Attempt, "nonce" | "master" | "offeredAtMs" | "mustRunByMs"> {
-  assignments: (Assignment & { workerName: string; hasSharedDir?: boolean })[];
+  assignments: (Assignment & { workerName: string; sharedDirUse?: SharedDirUse })[];
 }
 
 export function beginAttempt(job: Job, { assignments, ...offer }: AcceptedOffer, nowMs: number): Job {
   const sources = nextSourcesOf(job);
   const placements = assignments.map(
-    ({ hasSharedDir, ...assignment }, rank): Placement => ({
+    ({ sharedDirUse, ...assignment }, rank): Placement => ({
       ...assignment,
-      hasSharedDir: (hasSharedDir && mayUseSharedDir(sources, rank)) || undefined,
+      ...(mayUseSharedDir(sources, rank) && sharedDirUse),
       state: "starting",
       isUnreachable: false,
       exitCode: null,

@@ -10,7 +10,13 @@ export interface RankCheckpoints {
   /** What its command left in the checkpoint folder. Absent while nobody knows. */
   readonly checkpoints?: "some" | "none" | "untouched";
   readonly hasSharedDir?: true;
+  /** It is in the name of the folder under --shared-dir. */
+  readonly clusterId?: string;
+  /** Its agent runs 0.1.0, which names that folder by the job's id alone, so the command has to correct the name. */
+  readonly renamesSharedFolder?: true;
 }
+
+export type SharedDirUse = Omit<RankCheckpoints, "checkpoints">;
 
 /** What is read of a job. */
 interface JobCheckpoints {
@@ -25,13 +31,14 @@ interface JobCheckpoints {
 
 /** The folders that the job's own attempts have left, the latest included. Undefined if there are none. */
 export function ownSourcesOf({ id, attempt, resumed }: JobCheckpoints): Sources | undefined {
-  const sources = attempt?.placements.map(({ workerId, workerName, state, checkpoints, hasSharedDir }, rank) => {
+  const sources = attempt?.placements.map((placement, rank) => {
+    const { workerId, workerName, state, checkpoints, hasSharedDir, clusterId } = placement;
     const earlier = attempt.earlierCheckpoints?.[rank] ?? [];
     const mayBeFetching = state === "starting" && (earlier.length > 0 || resumed !== undefined);
     if (checkpoints === "untouched" || mayBeFetching) return earlier;
     const others = earlier.filter((source) => (hasSharedDir ? !source.isShared : source.workerId !== workerId));
     if (checkpoints === "none") return others;
-    const source = { jobId: id, attempt: attempt.number, workerId, workerName, isShared: hasSharedDir };
+    const source = { jobId: id, attempt: attempt.number, workerId, workerName, isShared: hasSharedDir, clusterId };
     return [{ ...source, isCertain: checkpoints === "some" || undefined }, ...others].slice(0, SOURCES_PER_RANK_MAX);
   });
   return sources?.some(({ length }) => length > 0) ? sources : undefined;
@@ -53,6 +60,18 @@ export function planFor({ attempt, resumed }: JobCheckpoints, rank: number): Che
 export function mayUseSharedDir(sources: Sources | undefined, rank: number): boolean {
   const newest = sources?.[rank]?.[0];
   return !newest || sources?.length === 1 || newest.isShared === true;
+}
+
+/** How a rank on this worker would use --shared-dir. */
+export function sharedDirUseOf(
+  { inventory, features }: { inventory: { hasSharedDir: boolean }; features?: readonly string[] },
+  { image }: { image?: string },
+  clusterId: string | undefined,
+): SharedDirUse | undefined {
+  if (!inventory.hasSharedDir) return undefined;
+  if (features !== undefined || clusterId === undefined) return { hasSharedDir: true, clusterId };
+  // A container sees only the folder that its agent has named.
+  return image === undefined ? { hasSharedDir: true, clusterId, renamesSharedFolder: true } : { hasSharedDir: true };
 }
 
 /** The ids of the workers without which a job that resumes another cannot start. */

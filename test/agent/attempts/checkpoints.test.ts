@@ -48,7 +48,7 @@ describe.concurrent("checkpoints", () => {
     expect(await lab.log(job)).toBe("b");
     expect(await lab.retryOn(job, "a", "b")).toBe("bb");
     expect(await lab.retryOn(job, "s")).toBe("bbs");
-    expect(lab.lines(`nfs/checkpoints/${job.id}/sum`)).toHaveLength(1);
+    expect(fs.globSync(lab.path(`nfs/checkpoints/*-${job.id}/sum`))).toHaveLength(1);
     expect(await lab.retryOn(job, "a")).toBe("bbsa");
     const [, aside] = /^\n\[labq: .* are now in (.*)\]\nbbsas$/.exec(await lab.retryOn(job, "s"));
     expect(fs.readFileSync(`${aside}/trail`, "utf8")).toBe("bbs");

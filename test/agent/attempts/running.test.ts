@@ -109,7 +109,8 @@ test("each attempt has its own log and the same checkpoint folder", async (conte
     workerLabels: { on: index ? "shared" : "local" },
   }));
   for (const job of jobs) expect([await lab.log(job), await lab.log(job, { attempt: 1 })]).toEqual(["1\n2\n", "1\n"]);
-  expect(lab.lines(`nfs/checkpoints/${jobs[1].id}/epochs`)).toEqual(["1", "2"]);
+  const [epochs] = fs.globSync(`nfs/checkpoints/*-${jobs[1].id}/epochs`, { cwd: lab.dir });
+  expect(lab.lines(epochs)).toEqual(["1", "2"]);
 });
 
 test("finished work is cleaned away oldest first, and checkpoints that a retry needs are not", async (context) => {

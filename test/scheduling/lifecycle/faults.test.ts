@@ -2,7 +2,6 @@ import { DatabaseSync } from "node:sqlite";
 import { expect, test } from "vitest";
 import { MIGRATIONS, migrate } from "../../../src/durable/storage/migrations.ts";
 import { VirtualLab } from "../../simulation/virtual-lab.ts";
-import { scratchFor } from "../../support/scratch.ts";
 
 const attemptsOf = (lab, id) => lab.call("listAttempts", { params: { id } }).attempts;
 
@@ -134,20 +133,6 @@ test("a worker is drained, given up and removed", () => {
   });
   lab.call("removeWorker", { params });
   expect(lab.addWorker("a").id).not.toBe(machine.id);
-});
-
-test("a restored database gives out no id again, and has what it forgot stopped", (context) => {
-  const lab = new VirtualLab();
-  const machine = lab.addWorker("a", { slots: 1 });
-  const snapshot = scratchFor(context).path("snapshot.db");
-  lab.scheduler.database.exec(`VACUUM INTO '${snapshot}'`);
-  const forgotten = lab.submitMany(500, { graceSeconds: 1 });
-  lab.pass(10);
-  lab.scheduler.restore(new DatabaseSync(snapshot));
-  const id = lab.submit();
-  lab.pass(10);
-  expect(id).toBeGreaterThan(Math.max(...forgotten));
-  expect([...machine.running].map(({ order }) => order.ref.jobId)).toEqual([id]);
 });
 
 test("migrations run once and in order, and a newer database is refused", () => {

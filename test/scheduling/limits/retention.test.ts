@@ -34,6 +34,10 @@ const countOf = (lab, table) => lab.scheduler.database.prepare(`SELECT count(*) 
 const configure = (lab, body) => lab.call("changeSettings", { body });
 const upload = (lab) => lab.call("putSnapshot", { params: { sha256: HASH }, storedBytes: 1 });
 
+function filesIn({ scheduler }, folder) {
+  return [...scheduler.files.keys()].filter((path) => path.startsWith(folder)).length;
+}
+
 test("a finished job is kept 90 days, then archived, and its key is free; an unfinished one stays", async () => {
   const lab = new VirtualLab();
   const old = cancelled(lab, { key: "k" });
@@ -111,11 +115,11 @@ test("a snapshot stays while it is used or a job waits for it, and a job whose c
   configure(lab, { snapshotRetentionSeconds: 60 });
   await returnAfter(lab, 1);
   await returnAfter(lab, 200 * DAY);
-  expect(lab.scheduler.files.size).toBe(1);
+  expect(filesIn(lab, "code/")).toBe(1);
 
   lab.call("cancelJob", { params: { id } });
   await returnAfter(lab, 100);
-  expect([lab.scheduler.files.size, countOf(lab, "snapshots")]).toEqual([0, 0]);
+  expect([filesIn(lab, "code/"), countOf(lab, "snapshots")]).toEqual([0, 0]);
   expect(() => lab.call("retryJob", { params: { id } })).toThrow(/code of job \d+ has expired/);
   expect(() => lab.call("rerunJob", { params: { id }, body: {} })).toThrow(/has expired; send it again/);
   upload(lab);
@@ -171,5 +175,5 @@ test("large jobs are archived a few at a time, and expiry leaves the budget that
   expect(archived(lab)).toEqual([]);
   configure(lab, { maxRowsWrittenPerDay: 10_000 });
   await returnAfter(lab, 0);
-  expect([archived(lab).length, lab.scheduler.files.size]).toEqual([50, 3]);
+  expect([archived(lab).length, filesIn(lab, "history/")]).toEqual([50, 3]);
 });
