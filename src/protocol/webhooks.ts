@@ -65,8 +65,10 @@ export function notifyEventsOf(spec: { notify?: boolean; notifyOn?: NotifyEvent[
 
 /** By the shape of the URL. A self-hosted ntfy is known only if its host is named for it. */
 export function detectFormat(text: string): WebhookFormat {
-  const { hostname, pathname } = new URL(text);
-  if (/(^|[.-])ntfy[.-]/.test(hostname)) return "ntfy";
+  const { hostname, pathname, searchParams } = new URL(text);
+  // With a template, ntfy makes its message out of a JSON body.
+  const hasTemplate = ["template", "tpl"].some((name) => searchParams.has(name));
+  if (/(^|[.-])ntfy[.-]/.test(hostname)) return hasTemplate ? "json" : "ntfy";
   if (/^\/api(\/v\d+)?\/webhooks\/\d+\/[\w-]+\/?$/.test(pathname)) return "discord";
   const isSlack = /^hooks\.slack(-gov)?\.com$/.test(hostname) || /^\/services\/T\w+\/B\w+\//.test(pathname);
   return isSlack ? "slack" : "json";

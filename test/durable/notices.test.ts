@@ -244,3 +244,14 @@ test("a queue's notices, as 0.1.0 stored them, are sent as they were", async () 
   await wait(10);
   expect(lab.scheduler.posted).toEqual([{ url: urlOf("vision"), text: `${record.lines[0]}\nAnd 2 more.` }]);
 });
+
+test("a queue's webhook at Discord gets Discord's body, and never a log", async () => {
+  const { lab, machine, ana, wait } = startLab();
+  machine.inlineLog = btoa("private");
+  lab.putQueue("ana", { webhookUrl: "https://chat.example/api/webhooks/1/token" });
+  const id = ana.submit({ command: "sleep 1 1", notify: undefined });
+  await wait(5);
+  expect(lab.scheduler.posted).toMatchObject([
+    { content: `Job ${id} of ana failed: exited with code 1`, allowed_mentions: { parse: [] } },
+  ]);
+});

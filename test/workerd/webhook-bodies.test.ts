@@ -71,6 +71,7 @@ test.for([
   ["https://discord.com/api/webhooks/1/a/slack", "json"],
   ["https://ntfy.sh/topic", "ntfy"],
   ["https://ntfy.lab.example/topic", "ntfy"],
+  ["https://ntfy.sh/topic?tpl=yes&m={{.text}}", "json"],
   ["https://chat.example/hooks/ntfy", "json"],
 ])("%s is %s", ([url, format]) => expect(detectFormat(url)).toBe(format));
 

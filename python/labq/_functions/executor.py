@@ -17,8 +17,8 @@ from .._client import BATCH_JOBS_MAX, STATUS_OF_CODE, Client, batches_of, with_k
 from .._connection import Json
 from .._errors import LabqError, RequestError
 from .._fields import JobOptions
-from .._progress import REDRAW_SECONDS_MIN, ProgressBar
 from .._notifying import warn_without_webhook
+from .._progress import REDRAW_SECONDS_MIN, ProgressBar
 from .._spec import build_spec
 from .future import Future, cancel_all
 from .payload import Payload

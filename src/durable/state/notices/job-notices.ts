@@ -22,14 +22,14 @@ export function noticeOfJob(before: Job | null, job: Job): StoredNotice | undefi
 
 /** Keeps the owner's subscription to the set up to date. Returns a notice of the first start, or the first requeue. */
 export function followInSet(set: JobSet, before: Job | null, job: Job): StoredNotice | undefined {
-  const isNew = !before || hasEnded(before.state);
-  const subscription = subscriptionOf(set, job.owner) ?? (isNew ? subscribe(set, job) : undefined);
+  const subscription = subscriptionOf(set, job.owner) ?? subscribe(set, job);
   if (!subscription) return undefined;
-  if (isNew) subscription.events = [...new Set([...subscription.events, ...notifyEventsOf(job.spec)])];
+  subscription.events = [...new Set([...subscription.events, ...notifyEventsOf(job.spec)])];
 
   const kind = eventOf(before, job);
   if (kind === "failure") subscription.failedIds = [...(subscription.failedIds ?? []), job.id].slice(0, FAILED_IDS_MAX);
-  else if (before && isNew) subscription.failedIds &&= subscription.failedIds.filter((id) => id !== job.id);
+  else if (before && hasEnded(before.state))
+    subscription.failedIds &&= subscription.failedIds.filter((id) => id !== job.id);
 
   if ((kind !== "start" && kind !== "requeue") || !subscription.events.includes(kind)) return undefined;
   if (subscription.posted?.includes(kind)) return undefined;
