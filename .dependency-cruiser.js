@@ -17,7 +17,7 @@ const MAY_IMPORT = {
 /** Inside these folders, a room may import only the rooms listed after it. */
 const LAYERS = {
   "src/scheduling": "explain pass sharing state.ts placement limits lifecycle model",
-  "src/durable": "objects engine operations access workers jobs trees expiry views state storage host.ts",
+  "src/durable": "objects engine operations restore access workers jobs trees expiry views state storage host.ts",
 };
 
 const anyOf = (paths) => `^(${paths.join("|")})(/|$)`;
