@@ -22,13 +22,8 @@ export function requireOwnJob(cluster: Parts<"stores" | "scheduling">, actor: Ac
 /** For its log, metrics and outputs, which its queue may share. */
 export function requireReadableJob(cluster: Parts<"stores" | "scheduling">, actor: Actor, id: number): Job {
   const job = requireJob(cluster, id);
-  if (controls(actor, job) || isSharedWith(cluster, actor.name, job)) return job;
+  if (controls(actor, job) || cluster.stores.queues.isSharedWith(actor.name, job)) return job;
   throw new ApiError("forbidden", `job ${id} belongs to ${job.owner}`);
-}
-
-export function isSharedWith({ stores }: Parts<"stores">, person: string, job: Pick<Job, "id" | "queue">): boolean {
-  const isMember = person === job.queue || stores.queues.find(job.queue)?.settings.members.includes(person) === true;
-  return isMember && stores.queues.sharesLogsOf(job);
 }
 
 export function requireRankNumber({ id, spec }: Job, rank: number): void {

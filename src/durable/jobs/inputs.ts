@@ -11,7 +11,6 @@ import {
 import { ApiError, inField } from "../../protocol/errors.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
 import type { Job } from "../../scheduling/model/job.ts";
-import { isSharedWith } from "../access/lookups.ts";
 import type { Parts } from "../state/cluster.ts";
 import type { Requester } from "../state/spending.ts";
 import { requireReadable } from "../trees/datasets.ts";
@@ -41,12 +40,13 @@ const FIXERS: { [Kind in SourceKind]: Fixer<Kind> } = {
   job({ cluster, requester }, { jobId }, path) {
     const job = cluster.scheduling.findJob(jobId);
     if (!job) throw new ApiError("not_found", describeMissing(cluster, jobId));
-    if (!isSharedWith(cluster, requester.name, job)) requireOwned(requester, [job.owner], `job ${jobId} belongs to`);
+    if (!cluster.stores.queues.isSharedWith(requester.name, job))
+      requireOwned(requester, [job.owner], `job ${jobId} belongs to`);
     return { kind: "job", path, source: `job:${jobId}`, jobId };
   },
   set({ cluster, requester, spec }, source, path) {
     const { id, queue, name, owners, lastJobId } = requireNamedSet(cluster, requester, spec, source.set);
-    if (!isSharedWith(cluster, requester.name, { id, queue }))
+    if (!cluster.stores.queues.isSharedWith(requester.name, { id, queue }))
       requireOwned(requester, owners, `job set ${name} has jobs of`);
     return { kind: "set", path, source: `set:${queue}/${name}`, jobSetId: id, lastJobId };
   },

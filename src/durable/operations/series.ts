@@ -5,7 +5,7 @@ import { METRICS_FEATURE, SERIES_ATTEMPTS_MAX } from "../../protocol/metrics.ts"
 import { lastExpiredAttempt } from "../../scheduling/limits/retention.ts";
 import { type Attempt, isOpen, type Job, refOf } from "../../scheduling/model/job.ts";
 import { type Actor, controls } from "../access/actor.ts";
-import { isSharedWith, requireAttempt, requireReadableJob } from "../access/lookups.ts";
+import { requireAttempt, requireReadableJob } from "../access/lookups.ts";
 import type { Parts } from "../state/cluster.ts";
 import { rankPathOf } from "../storage/file-paths.ts";
 
@@ -40,7 +40,7 @@ export function readMetrics(
       startedAtMs: attempt.startedAtMs,
     })),
     resumed:
-      resumed && (controls(actor, resumed) || isSharedWith(cluster, actor.name, resumed))
+      resumed && (controls(actor, resumed) || cluster.stores.queues.isSharedWith(actor.name, resumed))
         ? { id: resumed.id, untilMs: job.submittedAtMs }
         : undefined,
     isServed: relayTicket !== undefined && last !== null && askToServe(cluster, job, last, relayTicket),

@@ -76,6 +76,13 @@ export class QueueStore {
     return id >= (this.find(queue)?.sharedFromId ?? Number.POSITIVE_INFINITY);
   }
 
+  isSharedWith(person: string, job: Pick<Job, "id" | "queue">): boolean {
+    return (
+      this.sharesLogsOf(job) &&
+      (person === job.queue || this.find(job.queue)?.settings.members.includes(person) === true)
+    );
+  }
+
   /** Includes removed queues. */
   all(): Queue[] {
     return [...this.#queues.values()];

@@ -14,8 +14,6 @@ import { type Demand, isWhole, milliGpusOf } from "./packing.ts";
 
 /** A job that names no size takes a card smaller than this last, since most work would not fit on it. */
 const USEFUL_CARD_GB = 8;
-/** A model with fewer cards than this is scarce. */
-const SCARCE_CARDS = 8;
 
 /** What a job would take of a worker. It is equal for rooms that are alike. */
 interface Take {
@@ -69,7 +67,6 @@ export function listOptions(
       Number(isLentTo(record, shape.owner)),
       job && !checkpoints && !record.inventory.hasSharedDir ? pullOfRank(job, lastRankOn(job, worker)) : 0,
       countMisses(wantedKeys, worker),
-      model === undefined ? 0 : Math.max(0, SCARCE_CARDS - (fleet.models.get(model)?.count ?? 0)),
     ];
     return { worker, positions, model, sizeGb, worth, cost, preferences };
   });

@@ -3,18 +3,18 @@ import { VirtualLab } from "../../simulation/virtual-lab.ts";
 
 function mixedLab() {
   const lab = new VirtualLab();
-  const cards = { a100: [80, 1], a6000: [48, 1], rare: [24, 1], common: [24, 2], tiny: [4, 1] };
+  const cards = { a100: [80, 1], a6000: [48, 1], a10: [24, 3], tiny: [4, 1] };
   for (const [name, [cardGb, gpus]] of Object.entries(cards)) lab.addWorker(name, { gpus, cardGb, model: name });
   return lab;
 }
 
 test.for([
-  [{ gpus: 1 }, "common common rare a6000 a100 tiny"],
-  [{ gpus: 1, minVramGb: 2 }, "tiny common common rare a6000 a100"],
+  [{ gpus: 1 }, "a10 a10 a10 a6000 a100 tiny"],
+  [{ gpus: 1, minVramGb: 2 }, "tiny a10 a10 a10 a6000 a100"],
   [{ gpus: 1, minVramGb: 30 }, "a6000 a100"],
-  [{ gpus: 1, exclusive: true }, "common rare a6000 a100 tiny"],
-  [{ vramGb: 4, cpus: 0.1 }, "tiny common common"],
-  [{ vramGb: 20, cpus: 0.1 }, "common common rare a6000 a6000 a100"],
+  [{ gpus: 1, exclusive: true }, "a10 a6000 a100 tiny"],
+  [{ vramGb: 4, cpus: 0.1 }, "tiny a10 a10"],
+  [{ vramGb: 20, cpus: 0.1 }, "a10 a10 a10 a6000 a6000 a100"],
 ])("%j takes the least capable card first", ([spec, order]) => {
   const lab = mixedLab();
   for (const machine of lab.machines.values()) {
