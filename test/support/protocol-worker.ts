@@ -6,6 +6,8 @@ export class ProtocolWorker {
   frames = [];
   /** The orders of the attempts that it was told to start. */
   orders = [];
+  /** What it answers when asked for its cards' readings. Without this it does not answer. */
+  readings = undefined;
   #seq = 0;
   #onPong = () => {};
 
@@ -103,6 +105,11 @@ export class ProtocolWorker {
     if (frame.type === "start") this.orders.push(frame.order);
     if (frame.type !== "ack") this.frames.push(frame);
     if (this.mode === "manual") return;
+    if (frame.type === "sample" && this.readings) {
+      const blank = { usedMiB: null, utilizationPercent: null, temperatureCelsius: null, powerWatts: null, byHand: [] };
+      const cards = this.readings.map((reading, id) => ({ id: `${id}`, ...blank, ...reading }));
+      this.send({ type: "readings", requestId: frame.requestId, cards });
+    }
     if (frame.type === "offer") this.send({ type: "accept", nonce: frame.nonce, masterPort: 20_000 });
     if (frame.type === "start") this.report({ type: "started", ref: frame.order.ref });
     if (frame.type === "start" && this.mode === "finish") this.exit(frame.order.ref);

@@ -54,10 +54,13 @@ export function ActionButton({ action, work, question, children }: ButtonProps) 
   );
 }
 
+/** Reads a form's field by its name, without the spaces around it. */
+export type Field = (name: string) => string;
+
 interface FormProps {
   action: Action;
   label: string;
-  work(field: (name: string) => string): Promise<unknown>;
+  work(field: Field): Promise<unknown>;
   children: ComponentChildren;
 }
 

@@ -1,7 +1,8 @@
 import uPlot from "uplot";
 import type { AnswerOf } from "../../src/protocol/endpoints.ts";
+import { formatAmount } from "../amounts.ts";
 import { distinctColorsOf, NEUTRAL_COLOR } from "../colors.ts";
-import { formatCount, percentOf } from "../format.ts";
+import { percentOf } from "../format.ts";
 import { Loaded, Panel, Table } from "../parts/layout.tsx";
 import { Person } from "../parts/marks.tsx";
 import { Plot } from "../parts/plot.tsx";
@@ -9,6 +10,7 @@ import { hrefOf, type Query } from "../route.ts";
 import { useLive } from "../use-live.ts";
 
 const HOUR_SECONDS = 3600;
+const AXIS_HOURS_MIN = 0.01;
 const WEEK = { name: "week", label: "7 days", steps: 7, stepHours: 24 };
 const RANGES = [
   { name: "day", label: "24 hours", steps: 24, stepHours: 1 },
@@ -72,7 +74,7 @@ function Report({ usage, range }: { usage: Usage; range: Range }) {
     <>
       <Panel
         title={`GPU-hours by the ${range.stepHours === 1 ? "hour" : "day"}`}
-        tools={<span class="quiet">{formatCount(total)} in all</span>}
+        tools={<span class="quiet">{formatAmount(total)} in all</span>}
       >
         <StackedBars usage={usage} range={range} colors={colors} hasOthers={people.length > colors.size} />
       </Panel>
@@ -82,19 +84,19 @@ function Report({ usage, range }: { usage: Usage; range: Range }) {
             const color = colors.get(name) ?? NEUTRAL_COLOR;
             return (
               <tr key={name}>
-                <td>
+                <td class="wraps">
                   <a href={hrefOf("jobs", { owner: name })}>
                     <Person name={name} color={color} />
                   </a>
                 </td>
-                <td class="number">{formatCount(gpuHours)}</td>
+                <td class="number">{formatAmount(gpuHours)}</td>
                 <td class="stretches">
                   <div class="track">
                     <div style={{ width: percentOf(gpuHours, total), background: color }} />
                   </div>
                 </td>
-                <td class="wide number">{formatCount(cpuHours)}</td>
-                <td class="wide quiet">{queues.join(", ")}</td>
+                <td class="wide number">{formatAmount(cpuHours)}</td>
+                <td class="wide wraps quiet">{queues.join(", ")}</td>
               </tr>
             );
           })}
@@ -142,7 +144,7 @@ function StackedBars({ usage, range, colors, hasOthers }: BarsProps) {
       width: 0,
       points: { show: false },
       paths: uPlot.paths.bars?.({ size: [0.72, 96] }),
-      value: (_plot, _height, _series, step) => (step === null ? "–" : formatCount(hours[step] ?? 0)),
+      value: (_plot, _height, _series, step) => (step === null ? "–" : formatAmount(hours[step] ?? 0)),
     }),
   );
   return (
@@ -153,13 +155,13 @@ function StackedBars({ usage, range, colors, hasOthers }: BarsProps) {
       series={[{ label: "When", value: (_, seconds) => (seconds === null ? "–" : nameOf(seconds)) }, ...bars]}
       scales={{
         x: { time: false, range: [firstSeconds - stepSeconds / 2, firstSeconds + (range.steps - 0.5) * stepSeconds] },
-        y: { range: [0, Math.max(0.1, ...(heights[0] ?? [])) * 1.05] },
+        y: { range: [0, Math.max(AXIS_HOURS_MIN, ...(heights[0] ?? [])) * 1.05] },
       }}
       x={{
         splits: ({ width }) => times.filter((_, step) => step % Math.ceil((range.steps * 90) / width) === 0),
         values: (_, ticks) => ticks.map(nameOf),
       }}
-      y={{ size: 44 }}
+      y={{ size: 52, values: (_, ticks) => ticks.map(formatAmount) }}
     />
   );
 }

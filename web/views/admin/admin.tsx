@@ -1,3 +1,5 @@
+import "../../styles/admin.css";
+import { Dialogs } from "../../parts/dialog.tsx";
 import { Loaded } from "../../parts/layout.tsx";
 import { useLive } from "../../use-live.ts";
 import { Machines } from "./machines.tsx";
@@ -16,7 +18,7 @@ export function AdminView() {
     return { users, tokens, queues, workers };
   });
   return (
-    <>
+    <Dialogs>
       <div class="heading">
         <h1>Admin</h1>
       </div>
@@ -25,15 +27,15 @@ export function AdminView() {
           <div class="admin">
             <div>
               <People users={users} tokens={tokens.filter(({ role }) => role !== "agent")} />
-              <JoinTokens tokens={tokens.filter(({ role }) => role === "agent")} />
+              <Queues queues={queues} />
             </div>
             <div>
+              <JoinTokens tokens={tokens.filter(({ role }) => role === "agent")} />
               <Machines workers={workers} />
-              <Queues queues={queues} />
             </div>
           </div>
         )}
       </Loaded>
-    </>
+    </Dialogs>
   );
 }

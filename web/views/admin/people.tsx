@@ -1,52 +1,17 @@
-import { useState } from "preact/hooks";
 import { role, type TokenView, type UserView } from "../../../src/protocol/access.ts";
-import { ActionButton, ActionForm, Commands, useAction } from "../../parts/actions.tsx";
-import { Panel, Problem, Table } from "../../parts/layout.tsx";
-import { Person } from "../../parts/marks.tsx";
+import { ActionButton, ActionForm, type Field, useAction } from "../../parts/actions.tsx";
+import { Panel, Problem } from "../../parts/layout.tsx";
 import { useSession } from "../../session.ts";
 import { loginLines } from "../lab/first-steps.tsx";
-import { describeLife, Revoke } from "./tokens.tsx";
+import { useNewToken } from "./new-token.ts";
+import { Handover, lastAdminWarning, Token } from "./tokens.tsx";
 
 export function People({ users, tokens }: { users: UserView[]; tokens: TokenView[] }) {
-  const { client } = useSession();
   const action = useAction();
-  const [made, setMade] = useState<{ name: string; token: string } | undefined>(undefined);
-  const add = async (field: (name: string) => string) =>
-    setMade(await client.call("createToken", { body: { name: field("name"), role: role.parse(field("role")) } }));
+  const { made, make, dismiss } = useNewToken();
+  const add = (field: Field) => make({ name: field("name"), role: role.parse(field("role")) });
   return (
     <Panel title="People">
-      {users.length > 0 && (
-        <Table columns={["Name", "Tokens", ""]}>
-          {users.map(({ name }) => (
-            <tr key={name}>
-              <td>
-                <Person name={name} />
-              </td>
-              <td class="stretches">
-                {tokens
-                  .filter((token) => token.name === name)
-                  .map((token) => (
-                    <p key={token.id} class="facts token">
-                      <span>
-                        {token.role} <span class="wide quiet">{describeLife(token)}</span>
-                      </span>
-                      <Revoke action={action} token={token} />
-                    </p>
-                  ))}
-              </td>
-              <td class="number">
-                <ActionButton
-                  action={action}
-                  question={`Remove ${name}? This revokes their tokens, deletes their secrets and cancels their jobs.`}
-                  work={() => client.call("removeUser", { params: { name }, query: {} })}
-                >
-                  Remove
-                </ActionButton>
-              </td>
-            </tr>
-          ))}
-        </Table>
-      )}
       <ActionForm action={action} label="Make a token" work={add}>
         <label class="grows">
           Name
@@ -62,12 +27,43 @@ export function People({ users, tokens }: { users: UserView[]; tokens: TokenView
         </label>
       </ActionForm>
       <Problem message={action.problem} />
-      {made && (
-        <>
-          <p role="status">The token is shown only now. Give {made.name} these lines:</p>
-          <Commands lines={loginLines(made.token)} />
-        </>
+      {made && <Handover advice={`Give ${made.name} these lines:`} lines={loginLines(made.token)} onDone={dismiss} />}
+      {users.length > 0 && (
+        <ul class="rows">
+          {users.map(({ name }) => (
+            <PersonRow key={name} name={name} tokens={tokens.filter((token) => token.name === name)} />
+          ))}
+        </ul>
       )}
     </Panel>
+  );
+}
+
+function PersonRow({ name, tokens }: { name: string; tokens: TokenView[] }) {
+  const { client } = useSession();
+  const action = useAction();
+  const question = async () =>
+    `Remove ${name}? This revokes their tokens, deletes their secrets and cancels their jobs.` +
+    (await lastAdminWarning(client, (token) => token.name === name));
+  return (
+    <li>
+      <p class="facts">
+        <b>{name}</b>
+        <ActionButton
+          action={action}
+          question={question}
+          work={() => client.call("removeUser", { params: { name }, query: {} })}
+        >
+          Remove
+        </ActionButton>
+      </p>
+      <Problem message={action.problem} />
+      <div class="tokens">
+        {tokens.length === 0 && <span class="quiet">no token</span>}
+        {tokens.map((token) => (
+          <Token key={token.id} token={token} />
+        ))}
+      </div>
+    </li>
   );
 }

@@ -1,8 +1,8 @@
-import { useState } from "preact/hooks";
 import { installLines } from "../../../src/protocol/version.ts";
 import { ActionButton, Commands, useAction } from "../../parts/actions.tsx";
 import { Panel, Problem } from "../../parts/layout.tsx";
 import { useSession } from "../../session.ts";
+import { useNewToken } from "../admin/new-token.ts";
 
 export function joinLines(token: string): string[] {
   return [installLines(location.origin).node, `LABQ_URL=${location.origin} LABQ_TOKEN=${token} labq agent`];
@@ -13,22 +13,20 @@ export function loginLines(token?: string): string[] {
 }
 
 export function FirstSteps({ hasMachine, hasJobs }: { hasMachine: boolean; hasJobs: boolean }) {
-  const { client, role } = useSession();
+  const { role } = useSession();
   const action = useAction();
-  const [token, setToken] = useState<string | undefined>(undefined);
-  const makeToken = async () =>
-    setToken((await client.call("createToken", { body: { name: "first machines", role: "agent" } })).token);
+  const { made, make } = useNewToken();
   return (
     <div class="first-steps">
       {!hasMachine && (
         <Panel title="Add a machine">
           <p>Run this on a machine with GPUs. It needs Node 22 or later, and no root and no open port.</p>
-          <Commands lines={joinLines(token ?? "JOIN_TOKEN")} />
+          <Commands lines={joinLines(made?.token ?? "JOIN_TOKEN")} />
           <Problem message={action.problem} />
           {role !== "admin" && <p class="quiet">An admin can give you a join token.</p>}
-          {role === "admin" && !token && (
+          {role === "admin" && !made && (
             <p>
-              <ActionButton action={action} work={makeToken}>
+              <ActionButton action={action} work={() => make({ name: "first machines", role: "agent" })}>
                 Make a join token and fill it in
               </ActionButton>
             </p>

@@ -1,7 +1,6 @@
-import { LIVE_STATES } from "../../../src/protocol/job.ts";
-import type { Stats } from "../../../src/protocol/queue.ts";
-import type { GpuView } from "../../../src/protocol/worker.ts";
-import { formatCount } from "../../format.ts";
+import type { WorkerView } from "../../../src/protocol/worker.ts";
+import { distinctColorsOf } from "../../colors.ts";
+import { Dialogs } from "../../parts/dialog.tsx";
 import { Loaded } from "../../parts/layout.tsx";
 import { Ago } from "../../parts/marks.tsx";
 import { useSession } from "../../session.ts";
@@ -9,12 +8,12 @@ import { useLive } from "../../use-live.ts";
 import { FirstSteps } from "./first-steps.tsx";
 import { Machine } from "./machine.tsx";
 import { Shares } from "./shares.tsx";
+import { Totals } from "./totals.tsx";
 
 /** Asking for GPU readings sends a message to every agent, and agents measure no more often than this. */
 const READINGS_GAP_MS = 5000;
 
 export function LabView() {
-  const { feed } = useSession();
   const lab = useLive("lab", async (client) => {
     const [stats, { workers }, { queues }] = await Promise.all([
       client.call("getStats"),
@@ -23,91 +22,75 @@ export function LabView() {
     ]);
     return { stats, workers, queues };
   });
-  const { value: readings } = useLive(
+  const { value: measured } = useLive(
     "readings",
     async (client) => ({ ...(await client.call("listGpus")), at: new Date().toISOString() }),
     { gapMsMin: READINGS_GAP_MS },
   );
-  const gpus = readings?.gpus ?? [];
   return (
-    <Loaded live={lab}>
-      {({ stats, workers, queues }) => {
-        const hasJobs = Object.values(stats.jobs).some((count) => count > 0);
-        return (
-          <>
-            <h1 class="unseen">Lab</h1>
-            {(workers.length === 0 || !hasJobs) && <FirstSteps hasMachine={workers.length > 0} hasJobs={hasJobs} />}
-            {(workers.length > 0 || hasJobs) && (
-              <div class="lab">
-                <Totals stats={stats} gpus={gpus} />
-                <div class="machines">
-                  {workers.map((worker) => (
-                    <Machine
-                      key={worker.name}
-                      worker={worker}
-                      readings={gpus.filter((gpu) => gpu.worker === worker.name)}
-                    />
-                  ))}
+    <Dialogs>
+      <Loaded live={lab}>
+        {({ stats, workers, queues }) => {
+          const hasJobs = Object.values(stats.jobs).some((count) => count > 0);
+          const connected = new Set(workers.flatMap(({ name, state }) => (state === "offline" ? [] : name)));
+          const readings = measured?.gpus.filter(({ worker }) => connected.has(worker)) ?? [];
+          const colors = distinctColorsOf(holdersOf(workers));
+          return (
+            <>
+              <h1 class="unseen">Lab</h1>
+              {(workers.length === 0 || !hasJobs) && <FirstSteps hasMachine={workers.length > 0} hasJobs={hasJobs} />}
+              {(workers.length > 0 || hasJobs) && (
+                <div class="lab">
+                  <Totals stats={stats} workers={workers} readings={readings} />
+                  <aside>
+                    <Shares queues={queues} />
+                    {measured && readings.length > 0 && <Key readAt={measured.at} />}
+                  </aside>
+                  <div class="machines">
+                    {workers.map((worker) => (
+                      <Machine
+                        key={worker.name}
+                        worker={worker}
+                        readings={readings.filter((gpu) => gpu.worker === worker.name)}
+                        colors={colors}
+                      />
+                    ))}
+                  </div>
                 </div>
-                <aside>
-                  <Shares queues={queues} />
-                  {readings && gpus.length > 0 && (
-                    <div class="key quiet">
-                      <span>
-                        <i class="swatch reserved" /> Reserved by a job
-                      </span>
-                      <span>
-                        <i class="swatch by-hand" /> Used by hand
-                      </span>
-                      <span>
-                        <i class="swatch measured" /> Memory in use
-                      </span>
-                      <span>
-                        Cards read <Ago time={readings.at} />.{" "}
-                        <button type="button" class="link" onClick={() => feed.refresh()}>
-                          Read again
-                        </button>
-                      </span>
-                    </div>
-                  )}
-                </aside>
-              </div>
-            )}
-          </>
-        );
-      }}
-    </Loaded>
+              )}
+            </>
+          );
+        }}
+      </Loaded>
+    </Dialogs>
   );
 }
 
-function Totals({ stats: { gpus: cards, jobs, workers, queueDepth }, gpus }: { stats: Stats; gpus: GpuView[] }) {
-  const percents = gpus.flatMap(({ utilizationPercent }) => utilizationPercent ?? []);
-  const pools = Object.entries(queueDepth).filter(([, count]) => count > 0);
-  const totals = [
-    ["GPUs allocated", formatCount(cards.allocated), `of ${formatCount(cards.total)}`],
-    ["Utilisation", percents.length > 0 ? `${Math.round(sum(percents) / percents.length)}%` : "–", ""],
-    ["Running", formatCount(sum(LIVE_STATES.map((state) => jobs[state]))), ""],
-    [
-      "Waiting",
-      formatCount(jobs.queued),
-      pools.length > 1 ? pools.map(([pool, count]) => `${formatCount(count)} ${pool}`).join(", ") : "",
-    ],
-    ["Machines online", formatCount(workers.online ?? 0), `of ${formatCount(sum(Object.values(workers)))}`],
-  ];
+/** Those who share a card come first, since only its colour ties a share to its name. */
+function holdersOf(workers: WorkerView[]): string[] {
+  const cards = workers.flatMap(({ gpus }) => gpus).sort((a, b) => b.jobs.length - a.jobs.length);
+  return [...new Set(cards.flatMap(({ jobs }) => jobs.map(({ owner }) => owner)))];
+}
+
+function Key({ readAt }: { readAt: string }) {
+  const { feed } = useSession();
   return (
-    <dl class="totals">
-      {totals.map(([label, figure, detail]) => (
-        <div key={label} class="panel">
-          <dt>{label}</dt>
-          <dd>
-            <b>{figure}</b> {detail}
-          </dd>
-        </div>
-      ))}
-    </dl>
+    <div class="key quiet">
+      <span>
+        <i class="swatch reserved" /> Reserved, in its person's colour
+      </span>
+      <span>
+        <i class="swatch by-hand" /> Used by hand, outside labq
+      </span>
+      <span>
+        <i class="swatch measured" /> Memory in use
+      </span>
+      <span>
+        Cards read <Ago time={readAt} />.{" "}
+        <button type="button" class="link" onClick={() => feed.refresh()}>
+          Read again
+        </button>
+      </span>
+    </div>
   );
-}
-
-function sum(amounts: number[]): number {
-  return amounts.reduce((total, amount) => total + amount, 0);
 }

@@ -1,13 +1,22 @@
 import { formatMemory, formatNumber, plural } from "../../../src/protocol/format.ts";
+import { MIB_PER_GB } from "../../../src/protocol/limits.ts";
 import type { GpuView, WorkerView } from "../../../src/protocol/worker.ts";
-import { colorOf } from "../../colors.ts";
-import { percentOf } from "../../format.ts";
-import { Ago, State } from "../../parts/marks.tsx";
-import { hrefOf } from "../../route.ts";
+import { useAction } from "../../parts/actions.tsx";
+import { Problem } from "../../parts/layout.tsx";
+import { useSession } from "../../session.ts";
+import { Card } from "./card.tsx";
+import { MachineControls, mayDrain } from "./machine-controls.tsx";
+import { MachineNotes, MachineState } from "./machine-notes.tsx";
 
-type Card = WorkerView["gpus"][number];
+interface Props {
+  worker: WorkerView;
+  readings: GpuView[];
+  colors: Map<string, string>;
+}
 
-export function Machine({ worker, readings }: { worker: WorkerView; readings: GpuView[] }) {
+export function Machine({ worker, readings, colors }: Props) {
+  const session = useSession();
+  const action = useAction();
   const { name, state, gpus, cpus, freeCpus, jobs } = worker;
   const models = gpus.map(
     ({ model, sizeGb }) => `${model.replace(/^NVIDIA (GeForce )?|[- ]\d+GB\b/g, "")} ${sizeGb} GB`,
@@ -16,99 +25,49 @@ export function Machine({ worker, readings }: { worker: WorkerView; readings: Gp
   return (
     <section class={`panel machine ${state}`} aria-label={name}>
       <header>
-        <h2 class="clip">{name}</h2>
-        <State state={state === "online" && worker.reason ? "sick" : state} />
+        <h2>{name}</h2>
+        <MachineState worker={worker} />
       </header>
       <p class="quiet facts">
         <span>{kinds.join(", ") || "No GPU"}</span>
         <span>
-          {plural(jobs.length, "job")} · {formatNumber(cpus - freeCpus, 1)} of {plural(cpus, "CPU")}
+          {plural(jobs.length, "job")} · {formatNumber(cpus - freeCpus)} of {plural(cpus, "CPU")}
         </span>
       </p>
-      <Trouble worker={worker} />
+      <MachineNotes worker={worker} />
       {gpus.map((card, index) => (
-        <CardRow
+        <Card
           key={card.id}
           index={index}
           card={card}
-          reading={state === "offline" ? undefined : readings.find(({ id }) => id === card.id)}
-          isOffered={state === "online" && worker.reason === null && card.reason === null}
+          reading={readings.find(({ id }) => id === card.id)}
+          colors={colors}
+          isOffered={state === "online" && worker.reason === null}
+          shortage={shortageOf(worker)}
         />
       ))}
+      <Problem message={action.problem} />
+      {mayDrain(session, worker) && (
+        <footer>
+          <MachineControls worker={worker} action={action} />
+        </footer>
+      )}
     </section>
   );
 }
 
-function Trouble({ worker: { state, reason, offlineSince, jobs } }: { worker: WorkerView }) {
-  if (state === "offline" && offlineSince) {
-    return (
-      <p class="note">
-        Contact was lost <Ago time={offlineSince} />.{jobs.length > 0 && " Its jobs may well be running still."}
-      </p>
-    );
-  }
-  return (
-    <>
-      {state === "draining" && <p class="note warning">An admin has drained it: it takes no new jobs.</p>}
-      {reason && <p class="note bad">{reason}</p>}
-    </>
-  );
-}
-
-function CardRow({
-  index,
-  card,
-  reading,
-  isOffered,
-}: {
-  index: number;
-  card: Card;
-  reading?: GpuView;
-  isOffered: boolean;
-}) {
-  const { memoryMiB, jobs, reason } = card;
-  const { byHand = [], usedMiB = null, utilizationPercent = null } = reading ?? {};
-  const isEmpty = jobs.length + byHand.length === 0;
-  return (
-    <div class="card">
-      <span class="quiet" title={`${card.model} ${card.id}`}>
-        {index}
-      </span>
-      <div>
-        <div class="memory">
-          {jobs.map(({ id, owner, reservedMiB }) => (
-            <a
-              key={id}
-              href={hrefOf(`jobs/${id}`)}
-              title={`Job ${id} of ${owner} has reserved ${formatMemory(reservedMiB)}`}
-              style={{ width: percentOf(reservedMiB, memoryMiB), background: colorOf(owner) }}
-            >
-              <b>{owner}</b> <span>{id}</span>
-            </a>
-          ))}
-          {byHand.map(({ user, usedMiB }, position) => (
-            <span
-              key={position}
-              class="by-hand"
-              title={`${user} uses ${usedMiB === null ? "it" : formatMemory(usedMiB)} by hand, outside labq`}
-              style={{ width: percentOf(usedMiB ?? memoryMiB, memoryMiB) }}
-            >
-              <b>{user}</b> <span>by hand</span>
-            </span>
-          ))}
-          {isEmpty && isOffered && <span class="free">free</span>}
-        </div>
-        <div
-          class="measured"
-          style={{ width: percentOf(usedMiB ?? 0, memoryMiB) }}
-          title={`${formatMemory(usedMiB ?? 0)} in use`}
-        />
-      </div>
-      <span class="utilization" title="Utilisation">
-        <i style={{ "--percent": percentOf(utilizationPercent ?? 0, 100) }} />
-        {utilizationPercent === null ? "–" : `${Math.round(utilizationPercent)}%`}
-      </span>
-      {reason && byHand.length === 0 && <small class="quiet">It {reason}</small>}
-    </div>
-  );
+/** What keeps an ordinary job off the machine's idle cards. Such a job needs a CPU, some memory and a batch slot. */
+function shortageOf({
+  cpus,
+  freeCpus,
+  memoryMiB,
+  freeMemoryMiB,
+  slots,
+  freeSlots = slots,
+}: WorkerView): string | undefined {
+  if (freeCpus < Math.min(1, cpus)) return freeCpus > 0 ? `only ${formatNumber(freeCpus, 3)} CPU free` : "no CPU free";
+  if (freeMemoryMiB < Math.min(MIB_PER_GB, memoryMiB))
+    return freeMemoryMiB > 0 ? `only ${formatMemory(freeMemoryMiB)} of main memory free` : "no main memory free";
+  if (Object.values(freeSlots).every((free) => free === 0)) return "no slot free";
+  return slots.batch && freeSlots.batch === 0 ? "no batch slot free" : undefined;
 }
