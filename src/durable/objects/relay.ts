@@ -45,6 +45,11 @@ export class Relay extends DurableObject<unknown> {
       this.#hangUp(socket, CLOSE.revoked, "the token has been revoked");
   }
 
+  /** For a cluster that has been removed. */
+  closeAll(reason: string): void {
+    for (const socket of this.ctx.getWebSockets()) closeSocket(socket, CLOSE.revoked, reason);
+  }
+
   override webSocketMessage(socket: WebSocket, message: string | ArrayBuffer): void {
     const peer = this.#peerOf(socket);
     if (hasExpired(socket.deserializeAttachment() as RelayEnd))
