@@ -21,7 +21,7 @@ export function viewWorker({ scheduling }: Parts<"scheduling">, worker: Worker):
         ? { id: job.id, owner: job.owner, reservedMiB: occupant.allocation.shape.vramMiB || memoryMiB }
         : [];
     }),
-    freeMiB: Math.max(0, room.cards[index]?.freeMiB ?? 0),
+    freeMiB: withheld === undefined ? Math.max(0, room.cards[index]?.freeMiB ?? 0) : 0,
     reason: withheld ?? occupied ?? null,
   }));
   return {
