@@ -3,8 +3,9 @@
 import { randomUUID } from "node:crypto";
 import type { Readable, Writable } from "node:stream";
 import type { Channel } from "../../src/client/channel.ts";
-import type { Pace } from "../../src/node/visit-pace.ts";
-import { VisitStreams } from "../../src/node/visit-streams.ts";
+import type { Pace } from "../../src/client/visit-pace.ts";
+import { VisitStreams } from "../../src/client/visit-streams.ts";
+import { countGarbage } from "../../src/node/garbage.ts";
 import { formatDuration } from "../../src/protocol/format.ts";
 import { CLOSE } from "../../src/protocol/frames.ts";
 import { type AgentMessage, clientMessage, STREAM, type VisitMessage } from "../../src/protocol/visit.ts";
@@ -49,7 +50,7 @@ export class Visit<Process extends ServedProcess = VisitProcess> {
   constructor(process: Process, host: VisitHost) {
     this.process = process;
     this.#host = host;
-    this.streams = new VisitStreams({ [STREAM.stdin]: process.stdin }, host.pace);
+    this.streams = new VisitStreams({ [STREAM.stdin]: process.stdin }, host.pace, countGarbage);
     this.streams.carry(STREAM.stdout, process.stdout);
     this.streams.carry(STREAM.stderr, process.stderr);
     void process.ended.then((code) => {

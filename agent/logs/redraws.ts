@@ -10,6 +10,9 @@ const PENDING_BYTES_MAX = 64 * 1024;
  * punctuation (\xe2\x80\x99 is a curly quote) it is inside a message. But tqdm with an empty label starts with ": 1".
  */
 const FRAME_START = /\r(?=: +\d|(?!\xe2\x80\x99)[^\r\n:;,'")\]}])/g;
+const ESCAPE = "\x1b";
+/** A return after a frame that has moved the cursor up, as nested bars do. What follows is drawn on another row. */
+const ROW_CHANGE = new RegExp(String.raw`\r(?=[^\n])(?<=${ESCAPE}\[\d*A[^\r\n]*\r)`, "g");
 const ERASE_LINE = ["\x1b[K", "\x1b[0K", "\x1b[2K"];
 
 export interface Collapsed {
@@ -21,8 +24,17 @@ export interface Collapsed {
   pendingBytes: number;
 }
 
-/** Collapses each progress bar to its last frame. */
+/** Collapses each progress bar to its last frame. A frame that moves the cursor up is kept, with its return. */
 export function collapseRedraws(output: Buffer, isEnd: boolean): Collapsed {
+  const mayMove = output.includes(ESCAPE) && output.includes(CARRIAGE_RETURN);
+  const changes = mayMove ? Array.from(output.toString("latin1").matchAll(ROW_CHANGE), ({ index }) => index) : [];
+  const last = collapseLines(output.subarray(changes.at(-1) ?? 0), isEnd);
+  if (changes.length === 0) return last;
+  const earlier = changes.map((end, index) => collapseLines(output.subarray(changes[index - 1] ?? 0, end + 1), true));
+  return { ...last, settled: Buffer.concat([...earlier, last].map(({ settled }) => settled)) };
+}
+
+function collapseLines(output: Buffer, isEnd: boolean): Collapsed {
   const linesEnd = isEnd ? output.length : output.lastIndexOf(LINE_FEED) + 1;
   const lines = output.subarray(0, linesEnd);
   const settled = lines.includes(CARRIAGE_RETURN) ? Buffer.concat([...splitLines(lines)].map(lastFrame)) : lines;

@@ -23,9 +23,14 @@ export async function* readLogPages(client: Client, { id, ...which }: LogAddress
 }
 
 /** Follows a log until it is complete, from its agent if possible and else from R2. No byte is skipped or repeated. */
-export async function* followLog(client: Client, address: LogAddress, onOutage?: OnOutage): AsyncGenerator<LogChunk> {
+export async function* followLog(
+  client: Client,
+  address: LogAddress,
+  onOutage?: OnOutage,
+  from = 0,
+): AsyncGenerator<LogChunk> {
   const backoff = new Backoff();
-  let offset = 0;
+  let offset = from;
   let outageCode: string | undefined;
   async function* counted<Result>(chunks: AsyncGenerator<LogChunk, Result>): AsyncGenerator<LogChunk, Result> {
     for (let next = await chunks.next(); ; next = await chunks.next()) {

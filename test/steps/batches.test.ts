@@ -1,7 +1,7 @@
 import { EventEmitter } from "node:events";
 import { expect, test, vi } from "vitest";
-import { BatchPace, LivePace } from "../../src/node/visit-pace.ts";
-import { VisitStreams } from "../../src/node/visit-streams.ts";
+import { BatchPace, LivePace } from "../../src/client/visit-pace.ts";
+import { VisitStreams } from "../../src/client/visit-streams.ts";
 import { STREAM } from "../../src/protocol/visit.ts";
 
 test("32 tasks at a line a second are prompt at first, and then cost about two messages a minute", ({

@@ -1,12 +1,13 @@
 import { type Command, Option } from "commander";
 import type { Client } from "../../../src/client/client.ts";
+import { entryOf, metricNamesOf, rankBy } from "../../../src/client/ranking.ts";
 import { SetupError } from "../../../src/node/setup-error.ts";
 import { formatCommand, plural } from "../../../src/protocol/format.ts";
 import { JOB_STATES, type JobState, type JobView } from "../../../src/protocol/job.ts";
 import { PAGE_ITEMS_MAX } from "../../../src/protocol/limits.ts";
 import { type JobSetView, progressOf } from "../../../src/protocol/queue.ts";
 import { fetchJobs, type JobQuery } from "../../jobs/pages.ts";
-import { METRIC_COLUMNS_MAX, metricNamesOf, rankBy, rankingRows } from "../../jobs/ranking.ts";
+import { METRIC_COLUMNS_MAX, rankingRows } from "../../jobs/ranking.ts";
 import { connect } from "../../login.ts";
 import { defineCommand, type JsonOption } from "../../parsing/help.ts";
 import { parseCount } from "../../parsing/units.ts";
@@ -75,7 +76,7 @@ async function listRanked(client: Client, query: JobQuery, sort: string, options
     say(
       `no job has the metric ${metric}${names.length > 0 ? `; they have ${shorten(names.join(", "), 500)}` : " yet"}`,
     );
-  const jobs = rankBy(all, metric, sort !== metric).slice(0, options.limit);
+  const jobs = rankBy(all, (job) => entryOf(job.metrics, metric), sort !== metric).slice(0, options.limit);
   const columns = [...new Set([metric, ...metricNamesOf(jobs)])];
   const leftOut = columns.splice(METRIC_COLUMNS_MAX).length;
   print(options, { jobs }, () => (jobs.length > 0 ? table(rankingRows(jobs, columns)) : "No jobs."));

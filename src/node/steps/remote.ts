@@ -3,10 +3,10 @@
 import { createInterface } from "node:readline";
 import { PassThrough } from "node:stream";
 import type { Client } from "../../client/client.ts";
+import { LivePace } from "../../client/visit-pace.ts";
 import { type NodePlan, taskExit } from "../../protocol/step.ts";
 import type { Terminal } from "../../protocol/visit.ts";
 import { Visit } from "../visit.ts";
-import { LivePace } from "../visit-pace.ts";
 import type { StepSignal, Surroundings } from "./tasks.ts";
 
 export interface StepAddress {

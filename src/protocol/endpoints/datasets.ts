@@ -20,7 +20,12 @@ export const datasetEndpoints = {
         .regex(/^[^@]{1,64}@\d{1,15}$/u, "must come from an earlier answer")
         .optional(),
     }),
-    answer: z.object({ datasets: z.array(datasetView), cursor: z.string().nullable() }),
+    answer: z.object({
+      datasets: z.array(
+        datasetView.extend({ workers: z.array(z.string()).optional().describe("Those that have a copy") }),
+      ),
+      cursor: z.string().nullable(),
+    }),
   },
   getDataset: {
     ...onDataset,

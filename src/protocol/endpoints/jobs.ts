@@ -127,6 +127,7 @@ export const jobEndpoints = {
       rank: wholeNumber.default(0),
       resume: z.stringbool().default(false).describe("Go on with a visit whose socket was lost"),
     }),
+    takesTicket: true,
     statuses: [101],
   },
 } as const satisfies Record<string, Endpoint>;

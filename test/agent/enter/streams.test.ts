@@ -1,7 +1,7 @@
 import { PassThrough, Writable } from "node:stream";
 import * as fc from "fast-check";
 import { afterEach, expect, test, vi } from "vitest";
-import { VisitStreams } from "../../../src/node/visit-streams.ts";
+import { VisitStreams } from "../../../src/client/visit-streams.ts";
 import { CHUNK_BYTES, WINDOW_BYTES } from "../../../src/protocol/visit.ts";
 
 afterEach(() => vi.useRealTimers());

@@ -17,6 +17,8 @@ test.for([
   ["\r1/2 ━ 9s\b\b\b\r2/2 ━━ 0s - loss: 0.3\n", "2/2 ━━ 0s - loss: 0.3\n"],
   ["╸ 0.0/9 MB ?\r\x1b[2K━ 9/9 MB 3 MB/s\n", "\x1b[2K━ 9/9 MB 3 MB/s\n"],
   ["\r 10%\r    \rsh: 4: ls\r: not found\n", "sh: 4: ls\r: not found\n"],
+  ["\rin 1\rin 2\x1b[A\rout 1\rout 2\n", "in 2\x1b[A\rout 2\n"],
+  ["b 1\r\x1b[2K\x1b[1A\x1b[2Ka 2\nb 2\x1b[A\r\n", "\x1b[2K\x1b[1A\x1b[2Ka 2\nb 2\x1b[A\r\n"],
 ])("%j is stored as %j", ([output, stored]) => {
   expect(`${collapseRedraws(Buffer.from(output), true).settled}`).toBe(stored);
 });
@@ -38,7 +40,7 @@ test("a live reader sees a bar's latest frame, and the bar's earlier frames are 
 });
 
 const piece = fc
-  .constantFrom("\r", "\r", "\r", "\n", "\r\n", "loss", "█", " ", ":", "7", "’", "\x1b[K", [0xff], [0xe2])
+  .constantFrom("\r", "\r", "\r", "\n", "\r\n", "loss", "█", " ", ":", "7", "’", "\x1b[K", "\x1b[A", [0xff], [0xe2])
   .map((each) => Buffer.from(each));
 
 test("collapsing gives the same wherever a read ends", () => {

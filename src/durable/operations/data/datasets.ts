@@ -1,6 +1,7 @@
 // Datasets' names, versions and limits. The bytes go between the Worker and R2.
 
 import type { DatasetView } from "../../../protocol/data/dataset.ts";
+import { cacheKeyOfTree } from "../../../protocol/data/inputs.ts";
 import type { AnswerOf, InputOf } from "../../../protocol/endpoints.ts";
 import { ApiError, outcomeOf, unwrap } from "../../../protocol/errors.ts";
 import { isoTime } from "../../../protocol/format.ts";
@@ -12,15 +13,19 @@ import { mayRead, requireOwnerOf, requireReadable } from "../../trees/datasets.t
 import * as pushes from "../../trees/pushes.ts";
 
 export function listDatasets(
-  { stores }: Parts<"stores">,
+  { stores, scheduling }: Parts<"stores" | "scheduling">,
   actor: Actor,
   { query }: InputOf<"listDatasets">,
 ): AnswerOf<"listDatasets"> {
   const [name = "", version = 0] = query.cursor?.split("@") ?? [];
   const found = stores.datasets.after(name, Number(version), query.limit + 1);
   const last = found.length > query.limit ? found[query.limit - 1] : undefined;
+  const readable = found.slice(0, query.limit).filter((dataset) => mayRead(actor, dataset));
+  const holders = new Map(readable.map(({ tree }): [string, string[]] => [cacheKeyOfTree(tree), []]));
+  for (const { record } of scheduling.fleet.workers.values())
+    for (const key of record.condition.cached ?? []) holders.get(key)?.push(record.name);
   return {
-    datasets: found.slice(0, query.limit).filter((dataset) => mayRead(actor, dataset)),
+    datasets: readable.map((dataset) => ({ ...dataset, workers: holders.get(cacheKeyOfTree(dataset.tree))?.sort() })),
     cursor: last ? `${last.name}@${last.version}` : null,
   };
 }

@@ -1,8 +1,6 @@
 // One end of a visit's streams. It sends what its sources give and writes what arrives, each byte once and in order,
 // over any number of sockets.
 
-import type { Readable, Writable } from "node:stream";
-import type { Channel } from "../client/channel.ts";
 import { BadMessage } from "../protocol/frames.ts";
 import {
   type AgentMessage,
@@ -12,11 +10,25 @@ import {
   encodeChunk,
   WINDOW_BYTES,
 } from "../protocol/visit.ts";
-import { countGarbage } from "./garbage.ts";
+import type { Channel } from "./channel.ts";
 import { LivePace, type Pace } from "./visit-pace.ts";
 
 const ACKNOWLEDGE_AFTER_BYTES = WINDOW_BYTES / 4;
 const ACKNOWLEDGE_AFTER_MS = 1000;
+
+/** The part of Node's `Readable` that a visit uses. */
+export interface Source {
+  readonly readableEnded: boolean;
+  on(event: "data", listener: (bytes: Uint8Array) => void): unknown;
+  on(event: "end" | "error", listener: () => void): unknown;
+  pause(): unknown;
+  resume(): unknown;
+}
+
+/** The part of Node's `Writable` that a visit uses. */
+export interface Sink {
+  write(bytes: Uint8Array, onWritten: () => void): unknown;
+}
 
 interface Piece {
   stream: number;
@@ -27,8 +39,8 @@ interface Piece {
 export class VisitStreams {
   /** Bytes that have arrived. */
   received = 0;
-  readonly #sinks: Record<number, Writable>;
-  readonly #sources: Readable[] = [];
+  readonly #sinks: Record<number, Sink>;
+  readonly #sources: Source[] = [];
   #channel: Pick<Channel, "send"> | undefined;
   #written = 0;
   #writtenTold = 0;
@@ -42,12 +54,15 @@ export class VisitStreams {
   #isDiscarding = false;
   #lastMessage: string | undefined;
   readonly #pace: Pace;
-  #paceTimer: NodeJS.Timeout | undefined;
-  #acknowledgeTimer: NodeJS.Timeout | undefined;
+  readonly #onBytes: ((count: number) => void) | undefined;
+  #paceTimer: ReturnType<typeof setTimeout> | undefined;
+  #acknowledgeTimer: ReturnType<typeof setTimeout> | undefined;
 
-  constructor(sinks: Record<number, Writable>, pace: Pace = new LivePace()) {
+  /** `onBytes` is told the size of each buffer that passes through. */
+  constructor(sinks: Record<number, Sink>, pace: Pace = new LivePace(), onBytes?: (count: number) => void) {
     this.#sinks = sinks;
     this.#pace = pace;
+    this.#onBytes = onBytes;
   }
 
   get hasBytesInFlight(): boolean {
@@ -55,16 +70,16 @@ export class VisitStreams {
   }
 
   /** Sends all that the source gives, and pauses it while the window is full. */
-  carry(stream: number, source: Readable): void {
+  carry(stream: number, source: Source): void {
     this.#sources.push(source);
-    source.on("data", (bytes: Buffer) => {
+    source.on("data", (bytes) => {
       if (this.#isDiscarding) return;
       const piece = this.#gathered.get(stream) ?? { stream, parts: [], length: 0 };
       this.#gathered.set(stream, piece);
       piece.parts.push(bytes);
       piece.length += bytes.length;
       this.#heldBytes += bytes.length;
-      countGarbage(bytes.length);
+      this.#onBytes?.(bytes.length);
       if (this.#heldBytes >= this.#heldBytesMax) source.pause();
       this.#flushWhenDue(piece.length >= CHUNK_BYTES);
     });
@@ -123,12 +138,11 @@ export class VisitStreams {
     if (!sink || this.received - this.#written > 3 * WINDOW_BYTES)
       throw new BadMessage("the other end has sent bytes that nothing can take");
     this.received += length;
-    countGarbage(length);
+    this.#onBytes?.(length);
     sink.write(bytes, () => {
       this.#written += length;
       if (this.#written - this.#writtenTold >= ACKNOWLEDGE_AFTER_BYTES) this.acknowledge();
-      else if (this.#pace.acknowledgesSoon)
-        this.#acknowledgeTimer ??= setTimeout(() => this.acknowledge(), ACKNOWLEDGE_AFTER_MS).unref();
+      else if (this.#pace.acknowledgesSoon) this.#acknowledgeSoon();
     });
   }
 
@@ -142,6 +156,12 @@ export class VisitStreams {
     clearTimeout(this.#paceTimer);
     this.#paceTimer = undefined;
     this.#flush();
+  }
+
+  #acknowledgeSoon(): void {
+    this.#acknowledgeTimer ??= setTimeout(() => this.acknowledge(), ACKNOWLEDGE_AFTER_MS);
+    // In Node, the timer must not keep a finished command from exiting.
+    Object(this.#acknowledgeTimer).unref?.();
   }
 
   #flushWhenDue(isUrgent: boolean): void {
