@@ -26,7 +26,9 @@ export async function bundleWorker(entry: string, outfile: string): Promise<void
 async function bundleDashboard(): Promise<void> {
   await bundle({
     ...COMMON,
-    entryPoints: { dashboard: "web/main.tsx" },
+    entryPoints: { "no-eval": "web/no-eval.ts", dashboard: "web/main.tsx" },
+    splitting: true,
+    chunkNames: "chunks/[name]-[hash]",
     outdir: PUBLIC_DIR,
     target: ["chrome123", "firefox120", "safari17.5"],
     minify: true,

@@ -1,15 +1,21 @@
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { type Connection, Feed } from "./feed.ts";
+import { lazy } from "./parts/lazy.tsx";
+import { keepPlaces } from "./place.ts";
 import { hrefOf, type Query, useRoute } from "./route.ts";
 import { type Login, SessionContext } from "./session.ts";
 import { clientFor } from "./transport.ts";
 import { AdminView } from "./views/admin/admin.tsx";
+import { DatasetsView } from "./views/data.tsx";
 import { JobPage } from "./views/job/job.tsx";
 import { JobsView } from "./views/jobs/jobs.tsx";
 import { LabView } from "./views/lab/lab.tsx";
-import { UsageView } from "./views/usage.tsx";
+import { SetPage } from "./views/set/set.tsx";
 
-const TABS = { "": "Lab", jobs: "Jobs", usage: "Usage", admin: "Admin" };
+const UsageView = lazy(async () => (await import("./views/usage.tsx")).UsageView);
+
+const TABS = { "": "Lab", jobs: "Jobs", data: "Data", usage: "Usage", admin: "Admin" };
+const TABS_HIDDEN_FROM: Record<string, string[]> = { user: ["admin"], viewer: ["admin", "data"] };
 const CONNECTION_WORDS = { connecting: "Connecting", live: "Live", disconnected: "Disconnected" };
 
 export function Shell({ login, onSignedOut }: { login: Login; onSignedOut(why?: string): void }) {
@@ -18,18 +24,18 @@ export function Shell({ login, onSignedOut }: { login: Login; onSignedOut(why?: 
   useEffect(() => {
     const controller = new AbortController();
     void session.feed.follow(session.client, { onConnection, onSignedOut }, controller.signal);
+    keepPlaces(controller.signal);
     return () => controller.abort();
   }, [session]);
 
   const { path, query } = useRoute();
-  const tabs = Object.entries(TABS).filter(([tab]) => tab !== "admin" || login.role === "admin");
-  const [tab, title = "Not found"] = tabs.find(([tab]) => tab === path[0]) ?? [];
+  const tabs = Object.entries(TABS).filter(([tab]) => !TABS_HIDDEN_FROM[login.role]?.includes(tab));
+  const [tab, title = "Not found"] = tabs.find(([tab]) => tab === (path[0] === "sets" ? "jobs" : path[0])) ?? [];
   const main = useRef<HTMLElement>(null);
   useEffect(() => {
-    document.title = `${path[1] ? `Job ${path[1]}` : title} · labq`;
+    document.title = `${path[2] ? `Set ${path[2]}` : path[1] ? `Job ${path[1]}` : title} · labq`;
     // Following a link removes it from the page, which loses the keyboard focus.
     if (document.activeElement === document.body) main.current?.focus({ preventScroll: true });
-    scrollTo(0, 0);
   }, [path.join("/")]);
 
   return (
@@ -61,16 +67,18 @@ export function Shell({ login, onSignedOut }: { login: Login; onSignedOut(why?: 
         </p>
       )}
       <main ref={main} tabIndex={-1}>
-        <Page tab={tab} id={path[1]} query={query} />
+        <Page tab={tab} path={path} query={query} />
       </main>
     </SessionContext.Provider>
   );
 }
 
-function Page({ tab, id, query }: { tab?: string; id?: string; query: Query }) {
+function Page({ tab, path: [kind, id, name = ""], query }: { tab?: string; path: string[]; query: Query }) {
+  if (kind === "sets" && id && name) return <SetPage key={`${id}/${name}`} queue={id} name={name} query={query} />;
+  if (tab === "data") return <DatasetsView query={query} />;
   if (tab === "") return <LabView />;
   if (tab === "jobs") return id ? <JobPage key={id} id={Number(id)} query={query} /> : <JobsView query={query} />;
   if (tab === "usage") return <UsageView query={query} />;
   if (tab === "admin") return <AdminView />;
-  return <p class="empty">There is no such page, or it is for admins.</p>;
+  return <p class="empty">There is no such page, or your role may not see it.</p>;
 }

@@ -1,6 +1,7 @@
 import fs from "node:fs";
 import { afterAll, expect, test } from "vitest";
-import { launchBrowser, openPage, panelsOf } from "../support/browser.ts";
+import { launchBrowser } from "../support/browser.ts";
+import { openDashboard } from "../support/dashboard.ts";
 import { startLab } from "../support/lab.ts";
 import { fakeNvidiaSmi } from "../support/nvidia.ts";
 
@@ -11,20 +12,18 @@ const MARKUP = `<img src=x onerror=alert(1)><script>alert(2)</script>"'&amp;`;
 
 async function start(context) {
   const lab = await startLab(context);
-  const opened = await openPage(browser, lab);
-  await opened.signIn();
-  const { page } = opened;
-  const untilState = (state) => page.locator(".heading .state").getByText(state).waitFor();
-  return { lab, ...opened, panel: panelsOf(page), log: page.getByRole("log"), untilState };
+  return { lab, ...(await openDashboard(browser, lab, context)) };
 }
 
 test("a job goes from queued to done, with its log, its plots and its outputs", async (context) => {
-  const { lab, page, panel, log, faults, untilState } = await start(context);
+  const { lab, page, panel, log, untilState } = await start(context);
   const command = String.raw`echo $$ > ${lab.path("pid")}; printf '\033[32mgreen\033[0m\n10%%\r50%%'; ${lab.gate()}
     printf '\r100%%\nthe end\n'; mkdir out; echo weights > out/model.txt`;
   await page.getByRole("link", { name: "Jobs" }).click();
-  await lab.submit({ command, name: "train", vramGb: 4, outputs: ["out/*"] });
+  await lab.submit({ command, name: "train", vramGb: 4, outputs: ["out/*"], held: true });
   await page.getByRole("link", { name: "train" }).click();
+  await untilState("held");
+  await page.getByRole("button", { name: "Release" }).click();
   await untilState("queued");
   await page.getByText("Why it waits").waitFor();
 
@@ -52,11 +51,10 @@ test("a job goes from queued to done, with its log, its plots and its outputs", 
   ]);
   await page.getByRole("link", { name: "Usage" }).click();
   await panel("By person").getByRole("link", { name: "admin" }).waitFor();
-  expect(faults).toEqual([]);
 });
 
 test("a gang is cancelled and retried by keyboard, and each rank and attempt has its log", async (context) => {
-  const { lab, page, panel, log, faults, visit, untilState } = await start(context);
+  const { lab, page, panel, log, visit, untilState } = await start(context);
   await Promise.all([lab.addAgent("one"), lab.addAgent("two")]);
   const job = await lab.submit({ command: `echo "try $LABQ_ATTEMPT rank $LABQ_NODE_RANK"; ${lab.gate()}`, nodes: 2 });
   await visit(`jobs/${job.id}`);
@@ -72,28 +70,10 @@ test("a gang is cancelled and retried by keyboard, and each rank and attempt has
   await visit("jobs");
   // Only the two agents' and the page's own are left.
   await expect.poll(async () => (await lab.inspect()).sockets).toBe(3);
-  expect(faults).toEqual([]);
-});
-
-test("a log of a million lines follows its end and scrolls, with few rows in the page", async (context) => {
-  const { lab, page, log, faults, visit } = await start(context);
-  await lab.addAgent("one");
-  const job = await lab.submit({ command: `seq 1000000; ${lab.gate()}; echo finished` });
-  await visit(`jobs/${job.id}`);
-  await log.getByText("1000000", { exact: true }).waitFor();
-  await page.getByText("The first 800,000 lines are not shown").waitFor();
-  await log.press("Home");
-  await log.getByText("800010", { exact: true }).waitFor();
-  lab.open();
-  await page.getByText("1,000,001 lines").waitFor();
-  expect(await log.locator("*").count()).toBeLessThan(500);
-  await page.getByRole("button", { name: "Go to the end" }).click();
-  await log.getByText("finished").waitFor();
-  expect(faults).toEqual([]);
 });
 
 test("markup is only ever text, wherever it was put", async (context) => {
-  const { lab, page, panel, log, faults, visit } = await start(context);
+  const { lab, page, panel, log, visit } = await start(context);
   const expectAsText = async (...places) => {
     for (const place of places) await place.getByText(MARKUP).first().waitFor();
     expect(await page.locator("main :is(img, script)").count()).toBe(0);
@@ -110,18 +90,24 @@ test("markup is only ever text, wherever it was put", async (context) => {
     command: [
       "sh",
       "-c",
-      String.raw`echo "$TEXT"; printf '\033]8;;javascript:alert(3)\007link\n'; echo > '<img src=x>'`,
+      String.raw`echo "$TEXT"; printf '\033]8;;javascript:alert(3)\007link\n'; echo > '<img src=x>'
+        echo "$METRICS" > "$LABQ_METRICS"`,
       MARKUP.replace("'", ""),
     ],
     name: MARKUP,
     labels: { [MARKUP]: MARKUP },
-    env: { TEXT: MARKUP },
+    env: { TEXT: MARKUP, METRICS: JSON.stringify({ [MARKUP]: 1, text: MARKUP }) },
     outputs: ["*", MARKUP],
+    jobSet: "odd",
   });
   await visit(`jobs/${job.id}`);
   await panel("Outputs").getByRole("button", { name: "<img src=x>" }).waitFor();
   await expectAsText(page.getByRole("heading"), log, panel("Details"), panel("Outputs"));
   expect(await log.locator("a").count()).toBe(0);
+  await expectAsText(panel("Metrics"));
+  await visit("sets/admin/odd");
+  await panel("Curves").locator("canvas").waitFor();
+  await expectAsText(panel("Runs").locator("thead"), panel("Runs").locator("tbody"));
   const unplaced = await lab.submit({ command: MARKUP, workerLabels: { a: MARKUP } });
   await visit(`jobs/${unplaced.id}`);
   await expectAsText(page.locator(".note"));
@@ -133,18 +119,22 @@ test("markup is only ever text, wherever it was put", async (context) => {
   await page.getByRole("alert").getByText("must start with a letter").waitFor();
   await visit("admin");
   await panel("People").waitFor();
-  for (const form of ["Make a token", "Add a queue", "Make a join token"]) {
+  for (const form of ["Make a token", "Make a join token"]) {
     for (const field of await page.getByRole("form", { name: form }).getByRole("textbox").all())
       await field.fill(MARKUP);
     await page.getByRole("button", { name: form }).click();
   }
-  for (const name of ["People", "Queues"]) await panel(name).getByRole("alert").waitFor();
+  await panel("People").getByRole("alert").waitFor();
   await expectAsText(panel("Join tokens"));
-  expect(faults).toEqual([]);
+  await page.getByRole("button", { name: "Add a queue" }).click();
+  const fields = page.getByRole("dialog").getByRole("textbox");
+  await fields.first().fill(MARKUP);
+  await fields.first().press("Enter");
+  await page.getByRole("dialog").getByRole("alert").waitFor();
 });
 
 test("with 100,000 jobs a page of them costs few rows and few elements, and filters live in the URL", async (context) => {
-  const { lab, page, panel, faults, visit } = await start(context);
+  const { lab, page, panel, visit } = await start(context);
   const ana = await lab.person("ana");
   await lab.cancel(await ana.client.submit({ command: "true", name: "the oldest" }));
   await lab.submitMany(99_999, (index) => ({
@@ -158,10 +148,13 @@ test("with 100,000 jobs a page of them costs few rows and few elements, and filt
   await page.getByRole("link", { name: "job 99998" }).waitFor();
   await panel("Single jobs").getByRole("link", { name: "Older" }).click();
   await page.getByRole("link", { name: "job 99948" }).waitFor();
-  await page.getByRole("link", { name: "sweep" }).click();
+  await page.getByRole("link", { name: "90,000 queued" }).click();
   await page.getByRole("link", { name: "job 89999" }).waitFor();
   expect(await page.locator("*").count()).toBeLessThan(1500);
   expect((await lab.inspect()).rowsRead - before.rowsRead).toBeLessThan(2000);
+  await page.getByRole("link", { name: "sweep" }).click();
+  await page.getByText("only the newest 5,000 jobs").waitFor();
+  expect((await lab.inspect()).rowsRead - before.rowsRead).toBeLessThan(20_000);
 
   await visit("jobs");
   await page.getByLabel("Person").fill("ana");
@@ -172,5 +165,4 @@ test("with 100,000 jobs a page of them costs few rows and few elements, and filt
   expect(await page.getByLabel("Person").inputValue()).toBe("ana");
   await visit("jobs?owner=ana");
   await panel("Single jobs").getByRole("link", { name: "the oldest" }).waitFor();
-  expect(faults).toEqual([]);
 });

@@ -40,3 +40,8 @@ export function slurmClientsEnvironment() {
 export function depsEnvironment() {
   return condaEnvironment("uv", "pixi", "python=3.12", "setuptools");
 }
+
+/** The libraries that draw most progress bars. */
+export function progressBarsEnvironment() {
+  return condaEnvironment("python=3.12", "tqdm", "rich");
+}

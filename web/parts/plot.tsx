@@ -33,6 +33,6 @@ export function Plot({ label, heightPx, data, series, scales, x, y }: Props) {
       observer.disconnect();
       plot.destroy();
     };
-  }, [JSON.stringify([data, series.map(({ label }) => label)])]);
+  }, [JSON.stringify([data, scales, series.map(({ label, stroke }) => [label, stroke])])]);
   return <figure class="plot" ref={holder} aria-label={label} style={{ minHeight: `${heightPx}px` }} />;
 }

@@ -97,15 +97,9 @@ function requireSet({ stores }: Parts<"stores">, { params }: OfSet): JobSet {
   return set;
 }
 
-function view({
-  queue,
-  name,
-  owners,
-  counts,
-  lastSeq,
-  lastJobId,
-  refusedRetries,
-  submittedAtMs,
-}: JobSetSummary): JobSetView {
-  return { queue, name, owners, counts, lastSeq, lastJobId, refusedRetries, submittedAt: isoTime(submittedAtMs) };
+function view(set: JobSetSummary): JobSetView {
+  const { queue, name, owners, counts, ownersCounts, lastSeq, lastJobId, refusedRetries } = set;
+  const countsByOwner = ownersCounts && Object.fromEntries(ownersCounts.map((each, index) => [owners[index], each]));
+  const submittedAt = isoTime(set.submittedAtMs);
+  return { queue, name, owners, counts, countsByOwner, lastSeq, lastJobId, refusedRetries, submittedAt };
 }

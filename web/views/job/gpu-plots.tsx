@@ -40,7 +40,6 @@ export function GpuPlots({ spec, attempt }: { spec: JobSpec; attempt: AttemptVie
     },
     { isFixed: true },
   );
-  if (series.length === 0) return null;
 
   const reservedGb = spec.vramGb ?? cardGb ?? null;
   const times = series.map(([seconds]) => seconds);

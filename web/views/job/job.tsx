@@ -1,21 +1,25 @@
-import { Fragment } from "preact";
-import { formatCommand, formatCommit, formatDuration } from "../../../src/protocol/format.ts";
-import { hasEnded, type JobView } from "../../../src/protocol/job.ts";
-import { formatMetric } from "../../../src/protocol/metrics.ts";
-import { formatTime, resourcesOf, titleOf } from "../../format.ts";
+import { type AttemptView, hasEnded, type JobView } from "../../../src/protocol/job.ts";
+import { titleOf } from "../../format.ts";
 import { ActionButton, useAction } from "../../parts/actions.tsx";
+import { JobState } from "../../parts/job-marks.tsx";
 import { Loaded, Panel, Problem } from "../../parts/layout.tsx";
-import { Person, State } from "../../parts/marks.tsx";
-import { hrefOf, type Query } from "../../route.ts";
+import { lazy } from "../../parts/lazy.tsx";
+import { amendQuery, hrefOf, type Query } from "../../route.ts";
 import { useSession } from "../../session.ts";
 import { useLive } from "../../use-live.ts";
-import { GpuPlots } from "./gpu-plots.tsx";
-import { Log } from "./log.tsx";
+import { Details } from "./details.tsx";
+import { Log } from "./log/log.tsx";
+import { Metrics } from "./metrics.tsx";
 import { Outputs } from "./outputs.tsx";
-import { Timeline } from "./timeline.tsx";
+import { useControls, useMayRead } from "./rights.ts";
+import { TerminalPanel } from "./terminal/terminal.tsx";
+import { History, Timeline } from "./timeline.tsx";
+
+const GpuPlots = lazy(async () => (await import("./gpu-plots.tsx")).GpuPlots);
+
+const REASON_LEADS: Record<string, string> = { queued: "Why it waits: ", starting: "Preparing: " };
 
 export function JobPage({ id, query }: { id: number; query: Query }) {
-  const { name, role } = useSession();
   const live = useLive(`job ${id}`, async (client) => {
     const [job, { attempts }] = await Promise.all([
       client.call("getJob", { params: { id } }),
@@ -23,64 +27,106 @@ export function JobPage({ id, query }: { id: number; query: Query }) {
     ]);
     return { job, attempts };
   });
+  return <Loaded live={live}>{(value) => <Job {...value} query={query} />}</Loaded>;
+}
+
+function Job({ job, attempts, query }: { job: JobView; attempts: AttemptView[]; query: Query }) {
+  const { name, role } = useSession();
+  const mayRead = useMayRead([job])(job);
+  const { id, spec, state, reason, owner } = job;
+  const shown = attempts.find(({ attempt }) => `${attempt}` === query.attempt) ?? attempts.at(-1);
+  const rank = shown?.placements.find(({ rank }) => `${rank}` === query.rank)?.rank ?? failedRankOf(shown) ?? 0;
   return (
-    <Loaded live={live}>
-      {({ job, attempts }) => {
-        const isControlled = role === "admin" || (role === "user" && name === job.owner);
-        const shown = attempts.find(({ attempt }) => `${attempt}` === query.attempt) ?? attempts.at(-1);
-        const rank = shown?.placements.find(({ rank }) => `${rank}` === query.rank)?.rank ?? 0;
-        return (
-          <>
-            <Heading job={job} isControlled={isControlled} />
-            {job.reason && (
-              <p class={`note ${job.state === "failed" ? "bad" : ""}`}>
-                {job.state === "queued" && <b>Why it waits: </b>}
-                {job.reason.message}
+    <>
+      <Heading job={job} />
+      {reason && (
+        <p class={`note ${state === "failed" ? "bad" : ""}`}>
+          <b>{REASON_LEADS[state]}</b>
+          {reason.message}
+        </p>
+      )}
+      {shown && (shown !== attempts.at(-1) || state === "queued") && (
+        <p class="note warning">
+          The log, GPU plots and outputs below are those of attempt {shown.attempt}, which is over.{" "}
+          {shown !== attempts.at(-1) && <a href={hrefOf(`jobs/${id}`)}>Show the latest attempt</a>}
+        </p>
+      )}
+      {shown?.usage.warnings?.map(({ message }) => (
+        <p key={message} class="note warning">
+          <b>Warning: </b>
+          {message}
+        </p>
+      ))}
+      {shown && shown.placements.length > 1 && <RankChoice attempt={shown} rank={rank} />}
+      <div class="job">
+        <div>
+          {shown && mayRead ? (
+            <Log key={`${shown.attempt} ${rank}`} id={id} attempt={shown} rank={rank} />
+          ) : (
+            <Panel title="Log">
+              <p class="empty">
+                {mayRead
+                  ? "It has not started."
+                  : `Only ${owner}${job.sharesLogs ? `, the members of ${spec.queue}` : ""} and admins may read it.`}
               </p>
-            )}
-            {shown?.usage.warnings?.map(({ message }) => (
-              <p key={message} class="note warning">
-                <b>Warning: </b>
-                {message}
-              </p>
-            ))}
-            <div class="job">
-              <div>
-                {shown && isControlled ? (
-                  <Log key={`${shown.attempt} ${rank}`} id={id} attempt={shown} rank={rank} query={query} />
-                ) : (
-                  <Panel title="Log">
-                    <p class="empty">
-                      {isControlled ? "It has not started." : `Only ${job.owner} and admins may read it.`}
-                    </p>
-                  </Panel>
-                )}
-                {shown && <GpuPlots spec={job.spec} attempt={shown} />}
-              </div>
-              <div>
-                <Timeline job={job} attempts={attempts} shown={shown?.attempt} />
-                {shown && isControlled && job.spec.outputs?.length ? <Outputs id={id} attempt={shown} /> : null}
-                <Details job={job} />
-              </div>
-            </div>
-          </>
-        );
-      }}
-    </Loaded>
+            </Panel>
+          )}
+          {role !== "viewer" && name === owner && <TerminalPanel job={job} rank={rank} />}
+          <Metrics job={job} mayRead={mayRead} query={query} />
+          {shown?.usage.series?.length ? <GpuPlots spec={spec} attempt={shown} /> : null}
+        </div>
+        <div>
+          <Timeline job={job} attempts={attempts} shown={shown?.attempt} />
+          {shown && mayRead && spec.outputs?.length ? <Outputs job={job} attempt={shown} /> : null}
+          <Details job={job} />
+          <History job={job} />
+        </div>
+      </div>
+    </>
   );
 }
 
-function Heading({ job: { id, spec, state }, isControlled }: { job: JobView; isControlled: boolean }) {
+/** The ranks that were stopped because of it are `cancelled`. Those that crashed on losing a peer have an exit code. */
+function failedRankOf(attempt: AttemptView | undefined): number | undefined {
+  const failed = attempt?.placements.filter(({ state }) => state === "failed") ?? [];
+  return (failed.find(({ exitCode }) => exitCode === null) ?? failed[0])?.rank;
+}
+
+function RankChoice({ attempt, rank }: { attempt: AttemptView; rank: number }) {
+  return (
+    <select
+      class="rank"
+      aria-label="Rank"
+      value={rank}
+      onChange={({ currentTarget }) => amendQuery({ rank: currentTarget.value })}
+    >
+      {attempt.placements.map(({ rank, worker, state }) => (
+        <option key={rank} value={rank}>
+          Rank {rank}, {state}, on {worker}
+        </option>
+      ))}
+    </select>
+  );
+}
+
+function Heading({ job }: { job: JobView }) {
   const { client } = useSession();
+  const isControlled = useControls()(job);
   const action = useAction();
+  const { id, spec, state } = job;
   const request = { params: { id } };
+  const retry = async () => {
+    await client.call("retryJob", request);
+    amendQuery({ attempt: undefined });
+  };
+  const holdWarning = `Job ${id} was held. A retry lifts the hold, so the job may start at once. Retry it?`;
   return (
     <>
       <div class="heading">
-        <h1 class="clip">
+        <h1 class="clip" title={titleOf(spec)}>
           <span class="quiet">{id}</span> <bdi>{titleOf(spec)}</bdi>
         </h1>
-        <State state={state} />
+        <JobState job={job} />
         {isControlled && (
           <span class="tools">
             {spec.held && state === "queued" && (
@@ -89,7 +135,7 @@ function Heading({ job: { id, spec, state }, isControlled }: { job: JobView; isC
               </ActionButton>
             )}
             {(state === "failed" || state === "cancelled") && (
-              <ActionButton action={action} work={() => client.call("retryJob", request)}>
+              <ActionButton action={action} question={spec.held ? holdWarning : undefined} work={retry}>
                 Retry
               </ActionButton>
             )}
@@ -107,46 +153,5 @@ function Heading({ job: { id, spec, state }, isControlled }: { job: JobView; isC
       </div>
       <Problem message={action.problem} />
     </>
-  );
-}
-
-function Details({ job: { spec, owner, inputs, submittedAt, exitCode, metrics = {} } }: { job: JobView }) {
-  const { queue, jobSet } = spec;
-  const pairs = (record = {}) =>
-    Object.entries(record)
-      .map((pair) => pair.join("="))
-      .join("\n");
-  const rows = {
-    Command: <code>{formatCommand(spec.command)}</code>,
-    Person: <Person name={owner} />,
-    Queue: <a href={hrefOf("jobs", { queue })}>{queue}</a>,
-    Set: jobSet && <a href={hrefOf("jobs", { queue, jobSet })}>{jobSet}</a>,
-    "Asks for": [resourcesOf(spec), spec.minVramGb && `at least ${spec.minVramGb} GB`, spec.gpuModels?.join(" or ")]
-      .filter(Boolean)
-      .join(", "),
-    Priority: `${spec.priority}, ${spec.tier}${spec.preemptible ? ", preemptible" : ""}`,
-    "Time limit": spec.timeLimitSeconds && formatDuration(spec.timeLimitSeconds),
-    "Runs in": spec.image ?? spec.conda ?? spec.deps,
-    Commit: spec.git && formatCommit(spec.git),
-    Inputs: pairs(inputs),
-    Labels: pairs(spec.labels),
-    Metrics: pairs(Object.fromEntries(Object.entries(metrics).map(([name, value]) => [name, formatMetric(value)]))),
-    Variables: pairs(spec.env),
-    Submitted: formatTime(submittedAt),
-    "Exit code": exitCode?.toString(),
-  };
-  return (
-    <Panel title="Details">
-      <dl class="details">
-        {Object.entries(rows)
-          .filter(([, value]) => value)
-          .map(([label, value]) => (
-            <Fragment key={label}>
-              <dt>{label}</dt>
-              <dd>{value}</dd>
-            </Fragment>
-          ))}
-      </dl>
-    </Panel>
   );
 }

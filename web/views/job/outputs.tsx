@@ -1,13 +1,14 @@
 import { useState } from "preact/hooks";
 import { pathOf } from "../../../src/client/client.ts";
 import { formatBytes } from "../../../src/protocol/format.ts";
-import type { AttemptView } from "../../../src/protocol/job.ts";
+import type { AttemptView, JobView } from "../../../src/protocol/job.ts";
 import type { OutputsView } from "../../../src/protocol/outputs.ts";
 import { formatCount } from "../../format.ts";
 import { useAction } from "../../parts/actions.tsx";
 import { Loaded, Panel, Problem } from "../../parts/layout.tsx";
 import { useSession } from "../../session.ts";
 import { useLive } from "../../use-live.ts";
+import { saveAs } from "./save.ts";
 
 const FILES_PER_PAGE = 50;
 const STATE_WORDS = {
@@ -17,7 +18,8 @@ const STATE_WORDS = {
   expired: "They have expired.",
 };
 
-export function Outputs({ id, attempt: { attempt, outputsState } }: { id: number; attempt: AttemptView }) {
+export function Outputs({ job, attempt: { attempt, outputsState } }: { job: JobView; attempt: AttemptView }) {
+  const { id } = job;
   const { client } = useSession();
   const action = useAction();
   const [shownMax, setShownMax] = useState(FILES_PER_PAGE);
@@ -31,8 +33,7 @@ export function Outputs({ id, attempt: { attempt, outputsState } }: { id: number
   const download = async (file: OutputsView["files"][number]) => {
     const path = pathOf("readOutput", { params: { id, rank: file.rank, index: file.index }, query: { attempt } });
     const { ticket } = await client.call("createBrowserTicket", { body: { path } });
-    const link = { href: `${path}&ticket=${ticket}`, download: file.path.split("/").at(-1) };
-    Object.assign(document.createElement("a"), link).click();
+    saveAs(`${path}&ticket=${ticket}`, file.path.split("/").at(-1) ?? "");
   };
   return (
     <Panel title="Outputs">
@@ -41,10 +42,10 @@ export function Outputs({ id, attempt: { attempt, outputsState } }: { id: number
         {({ files, notes, state }) => (
           <>
             {files.slice(0, shownMax).map((file) => (
-              <p key={file.path} class="facts">
+              <p key={`${file.rank} ${file.index}`} class="facts">
                 <button
                   type="button"
-                  class="link clip"
+                  class="link path"
                   title={`Download ${file.path}`}
                   onClick={() => action.run(() => download(file))}
                 >
@@ -68,7 +69,11 @@ export function Outputs({ id, attempt: { attempt, outputsState } }: { id: number
             )}
             {files.length > 1 && (
               <p class="quiet">
-                <code>labq get {id}</code> downloads them all.
+                <code>
+                  labq get {id}
+                  {(attempt !== job.attempt || job.state === "queued") && ` --attempt ${attempt}`}
+                </code>{" "}
+                downloads them all.
               </p>
             )}
           </>

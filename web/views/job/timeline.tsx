@@ -6,19 +6,12 @@ import { Elapsed } from "../../parts/marks.tsx";
 import { hrefOf } from "../../route.ts";
 
 export function Timeline({ job, attempts, shown }: { job: JobView; attempts: AttemptView[]; shown?: number }) {
-  const waitsSince = attempts.at(-1)?.finishedAt ?? job.submittedAt;
+  const queuedAt = job.queuedAt ?? job.submittedAt;
   return (
     <Panel title="Timeline">
       <ol class="timeline">
         <li class="is-queued">
-          <p class="facts">
-            Submitted
-            {attempts[0]?.startedAt && (
-              <span class="quiet">
-                waited <Elapsed from={job.submittedAt} to={attempts[0].startedAt} />
-              </span>
-            )}
-          </p>
+          <p>Submitted</p>
           <small class="quiet">{formatTime(job.submittedAt)}</small>
         </li>
         {attempts.map((each) => {
@@ -27,7 +20,10 @@ export function Timeline({ job, attempts, shown }: { job: JobView; attempts: Att
           return (
             <li key={attempt} class={`is-${state}`}>
               <p class="facts">
-                <a href={hrefOf(`jobs/${job.id}`, { attempt: `${attempt}` })} aria-current={attempt === shown}>
+                <a
+                  href={hrefOf(`jobs/${job.id}`, { attempt: each === attempts.at(-1) ? undefined : `${attempt}` })}
+                  aria-current={attempt === shown}
+                >
                   Attempt {attempt}
                 </a>
                 <span class="quiet">
@@ -36,6 +32,11 @@ export function Timeline({ job, attempts, shown }: { job: JobView; attempts: Att
               </p>
               <small class="quiet">
                 {startedAt && formatTime(startedAt)} on {formatList(placements.map(({ worker }) => worker))}
+                {startedAt && startedAt >= queuedAt && each === attempts.at(-1) && (
+                  <>
+                    , after waiting <Elapsed from={queuedAt} to={startedAt} />
+                  </>
+                )}
               </small>
               {reason && <small>{reason.message}</small>}
             </li>
@@ -46,12 +47,27 @@ export function Timeline({ job, attempts, shown }: { job: JobView; attempts: Att
             <p class="facts">
               Waiting{" "}
               <span class="quiet">
-                <Elapsed from={waitsSince} />
+                <Elapsed from={queuedAt} />
               </span>
             </p>
           </li>
         )}
       </ol>
+    </Panel>
+  );
+}
+
+export function History({ job: { history = [] } }: { job: JobView }) {
+  if (history.length === 0) return null;
+  return (
+    <Panel title="History">
+      {history.map(({ at, message }, index) => (
+        <p key={index}>
+          <small class="quiet">{formatTime(at)}</small>
+          <br />
+          {message}
+        </p>
+      ))}
     </Panel>
   );
 }

@@ -1,14 +1,14 @@
-import { ENDED_STATES, LIVE_STATES } from "../../../src/protocol/job.ts";
-import { type JobSetView, progressOf } from "../../../src/protocol/queue.ts";
+import { entryOf } from "../../../src/client/ranking.ts";
+import { type Counts, type JobSetView, progressOf } from "../../../src/protocol/queue.ts";
 import { formatCount } from "../../format.ts";
+import { Progress } from "../../parts/job-marks.tsx";
 import { Panel } from "../../parts/layout.tsx";
 import { Ago, Person } from "../../parts/marks.tsx";
-import { hrefOf, type Query } from "../../route.ts";
+import { hrefOfSet, type Query } from "../../route.ts";
 import { useLive } from "../../use-live.ts";
 import { Pager, readPage } from "./pages.tsx";
 
 const SETS_PER_PAGE = 8;
-const STATES_BY_PROGRESS = [...ENDED_STATES, ...LIVE_STATES, "queued"] as const;
 
 export function JobSets({ query }: { query: Query }) {
   const { owner, queue, jobSet, setCursor } = query;
@@ -29,14 +29,20 @@ export function JobSets({ query }: { query: Query }) {
   );
 }
 
-function JobSetRow({ set: { queue, name, owners, counts, submittedAt }, owner }: { set: JobSetView; owner?: string }) {
-  const states = STATES_BY_PROGRESS.filter((state) => counts[state] > 0);
+/** Undefined for a set that was shared before the scheduler counted by owner. */
+export function countsOf({ owners, counts, countsByOwner }: JobSetView, owner: string): Counts | undefined {
+  return owners.length === 1 ? counts : entryOf(countsByOwner, owner);
+}
+
+function JobSetRow({ set, owner }: { set: JobSetView; owner?: string }) {
+  const { queue, name, owners, submittedAt } = set;
+  const own = owner ? countsOf(set, owner) : undefined;
+  const counts = own ?? set.counts;
   const { ended, total } = progressOf(counts);
-  const filter = { owner, queue, jobSet: name };
   return (
     <div class="job-set">
-      <div class="clip">
-        <a href={hrefOf("jobs", filter)}>{name}</a>
+      <div>
+        <a href={hrefOfSet(queue, name)}>{name}</a>
         <small class="quiet tools">
           {owners.slice(0, 3).map((each) => (
             <Person key={each} name={each} />
@@ -44,22 +50,12 @@ function JobSetRow({ set: { queue, name, owners, counts, submittedAt }, owner }:
           <span>
             in {queue}, <Ago time={submittedAt} />
           </span>
+          {owner && owners.length > 1 && (
+            <b>{own ? `Counting only the jobs of ${owner}` : "Counting everybody's jobs"}</b>
+          )}
         </small>
       </div>
-      <div>
-        <div class="progress" role="progressbar" aria-label={name} aria-valuenow={ended} aria-valuemax={total}>
-          {states.map((state) => (
-            <i key={state} class={`is-${state}`} style={{ flexGrow: `${counts[state]}` }} />
-          ))}
-        </div>
-        <small class="tools">
-          {states.map((state) => (
-            <a key={state} class={`count is-${state}`} href={hrefOf("jobs", { ...filter, state })}>
-              {formatCount(counts[state])} {state}
-            </a>
-          ))}
-        </small>
-      </div>
+      <Progress counts={counts} filter={{ owner: own && owner, queue, jobSet: name }} />
       <span class="number">
         {formatCount(ended)} <span class="quiet">of {formatCount(total)}</span>
       </span>

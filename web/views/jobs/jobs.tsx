@@ -1,17 +1,17 @@
-import { useEffect, useState } from "preact/hooks";
 import type { Client } from "../../../src/client/client.ts";
 import { formatList } from "../../../src/protocol/format.ts";
-import { JOB_STATES, type JobState, type JobView } from "../../../src/protocol/job.ts";
+import { JOB_STATES, type JobView } from "../../../src/protocol/job.ts";
 import { resourcesOf, titleOf } from "../../format.ts";
+import { JobState } from "../../parts/job-marks.tsx";
 import { Loaded, Panel, Table } from "../../parts/layout.tsx";
-import { Ago, Elapsed, Person, State } from "../../parts/marks.tsx";
-import { hrefOf, navigate, type Query } from "../../route.ts";
+import { Ago, Elapsed, Person } from "../../parts/marks.tsx";
+import { hrefOf, type Query } from "../../route.ts";
 import { useLive } from "../../use-live.ts";
+import { Filters, NameHelp } from "./filters.tsx";
 import { JobSets } from "./job-sets.tsx";
 import { Pager, readPage } from "./pages.tsx";
 
 const JOBS_PER_PAGE = 50;
-const TEXT_FILTERS = { owner: "Person", queue: "Queue", jobSet: "Set" };
 
 export function JobsView({ query }: { query: Query }) {
   const { owner, queue, jobSet, cursor } = query;
@@ -30,6 +30,7 @@ export function JobsView({ query }: { query: Query }) {
         <h1>Jobs</h1>
         <Filters state={state} query={query} />
       </div>
+      {(owner || queue || jobSet) && page.value?.items.length === 0 && <NameHelp query={query} />}
       {(isFolded || jobSet) && <JobSets query={query} />}
       <Panel
         title={isFolded ? "Single jobs" : "Matching jobs"}
@@ -44,7 +45,7 @@ export function JobsView({ query }: { query: Query }) {
                 columns={[
                   "Job",
                   "State",
-                  "Person",
+                  ["Person", "wide"],
                   ["Queue", "wide"],
                   ["Asks for", "wide"],
                   ["Where, or why", "wide"],
@@ -64,74 +65,37 @@ export function JobsView({ query }: { query: Query }) {
   );
 }
 
-function Filters({ state, query }: { state?: JobState; query: Query }) {
-  const apply = (form: HTMLFormElement) =>
-    navigate("jobs", Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, `${value}`.trim()])));
-  return (
-    <form
-      class="fields filters"
-      aria-label="Filters"
-      onSubmit={(event) => {
-        event.preventDefault();
-        apply(event.currentTarget);
-      }}
-    >
-      <label>
-        State
-        <select name="state" value={state ?? ""} onChange={({ currentTarget: { form } }) => form && apply(form)}>
-          <option value="">any</option>
-          {JOB_STATES.map((each) => (
-            <option key={each}>{each}</option>
-          ))}
-        </select>
-      </label>
-      {Object.entries(TEXT_FILTERS).map(([name, label]) => (
-        <label key={name} for={`filter-${name}`}>
-          {label}
-          <TextFilter name={name} applied={query[name] ?? ""} />
-        </label>
-      ))}
-      <button type="submit">Filter</button>
-    </form>
-  );
-}
-
-/** Follows the URL, and keeps what is being typed when the page is redrawn around it. */
-function TextFilter({ name, applied }: { name: string; applied: string }) {
-  const [text, setText] = useState(applied);
-  useEffect(() => setText(applied), [applied]);
-  return (
-    <input
-      id={`filter-${name}`}
-      name={name}
-      placeholder="any"
-      autocapitalize="off"
-      value={text}
-      onInput={(event) => setText(event.currentTarget.value)}
-    />
-  );
-}
-
-function JobRow({
-  job: { id, spec, state, owner, reason, placements, submittedAt, startedAt, finishedAt },
-}: {
-  job: JobView;
-}) {
+function JobRow({ job }: { job: JobView }) {
+  const { id, spec, state, owner, reason, placements, submittedAt, startedAt, finishedAt } = job;
   const detail = reason?.message ?? formatList(placements.map(({ worker }) => worker));
+  const labels = Object.entries(spec.labels ?? {}).map((pair) => pair.join("="));
   return (
     <tr>
       <td class="clip stretches">
         <a href={hrefOf(`jobs/${id}`)} title={titleOf(spec)}>
           <span class="quiet">{id}</span> <bdi>{titleOf(spec)}</bdi>
         </a>
+        {labels.length > 0 && (
+          <small class="tools labels">
+            {labels.map((label) => (
+              <bdi key={label}>{label}</bdi>
+            ))}
+          </small>
+        )}
+        <small class="narrow quiet">
+          <Person name={owner} />
+          {reason && <span>{reason.message}</span>}
+        </small>
       </td>
       <td>
-        <State state={state} />
+        <JobState job={job} />
       </td>
-      <td>
+      <td class="wide clip name" title={owner}>
         <Person name={owner} />
       </td>
-      <td class="wide">{spec.queue}</td>
+      <td class="wide clip name" title={spec.queue}>
+        {spec.queue}
+      </td>
       <td class="wide">{resourcesOf(spec)}</td>
       <td class="wide clip stretches quiet" title={detail}>
         {detail}

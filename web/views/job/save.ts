@@ -1,0 +1,3 @@
+export function saveAs(url: string, fileName: string): void {
+  Object.assign(document.createElement("a"), { href: url, download: fileName }).click();
+}
