@@ -22,9 +22,14 @@ async function expireAll(lab) {
   await expect.poll(newest).toBeUndefined();
 }
 
-test("50 idle agents cost no row, alarm or request, and the object hibernates under them", async (context) => {
+test("50 idle agents cost no row, alarm or request, and the object hibernates under them until a drain or a boost is due", async (context) => {
   const lab = await startLab(context);
   const workers = await Promise.all(Array.from({ length: 50 }, (_, index) => lab.addProtocolWorker(`w${index}`)));
+  expect((await lab.inspect()).alarmAtMs).toBeNull();
+  const at = new Date(Date.now() + 3_600_000).toISOString();
+  await lab.call("planDrain", { params: { name: "w0" }, body: { at } });
+  await lab.call("putQueue", { params: { queue: "thesis" }, body: { idleLimitSeconds: 10 } });
+  await lab.call("boostQueue", { params: { queue: "thesis" }, body: { weight: 10, forSeconds: 7200 } });
   // Anything that could tell whether it sleeps would wake it, so this has to outwait the runtime's ten seconds.
   const idle = await billOf(lab, async () => {
     for (let second = 0; second < 15; second++) {
@@ -33,7 +38,7 @@ test("50 idle agents cost no row, alarm or request, and the object hibernates un
   });
   expect(Object.values(idle).filter(Boolean)).toEqual([]);
   expect(await billOf(lab, () => lab.call("getStats"))).toMatchObject({ wakes: 1, rowsAndAlarms: 0 });
-  expect(await lab.inspect()).toMatchObject({ sockets: 50, alarmAtMs: null });
+  expect(await lab.inspect()).toMatchObject({ sockets: 50, alarmAtMs: Date.parse(at) });
 });
 
 test("a job with a key, a long log and an output writes at most 20 rows and alarms from submit to deletion", async (context) => {

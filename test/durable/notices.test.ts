@@ -73,7 +73,7 @@ test("a set that is submitted one job at a time, each ending before the next, is
   const ids = [];
   for (let index = 0; index < 60; index++) {
     ids.push(ana.submit({ jobSet: "grid", command: `sleep 1 ${Number(index % 20 === 7)}` }));
-    await wait(index === 30 ? 12 : 3);
+    await wait(index === 30 ? 6 : 3);
     if (index % 7 === 0) lab.scheduler.hibernate();
   }
   await wait(200);

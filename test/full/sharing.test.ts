@@ -26,7 +26,7 @@ test("a drain and a boost are typed and echoed in the caller's time zone", async
   expect(await run("queue|set|ana|--weight|10|--for|3d")).toMatch(
     /Queue ana goes back to weight 1 on .* GMT\+5:30, in /,
   );
-  expect(await run("queue|set|ana|--share-logs|--for|3d")).toContain("--for goes with --weight and --max-gpus alone");
+  expect(await run("queue|set|ana|--share-logs|--for|3d")).toContain("--for needs --weight or --max-gpus");
 });
 
 test("a queue shares the logs and outputs of later jobs with its members, and nothing else", async (context) => {

@@ -218,7 +218,7 @@ test("sinfo shows workers as nodes, and counts jobs of any kind", async (context
   await workers[0].close();
   await expect
     .poll(() => ana.lines("sinfo -hR -o %N|%T|%E"))
-    .toEqual(["node1|down*|Not responding", "node2|draining|Drained by an admin"]);
+    .toEqual(["node1|down*|Not responding", "node2|draining|fans"]);
   expect((await ana.lines("scontrol -o show node w2"))[0]).toMatch(
     /^NodeName=node2 .* State=MIXED\+DRAIN .* Partitions=main,small /,
   );

@@ -129,12 +129,14 @@ async function setQueue(name: string, options: SetOptions): Promise<void> {
     webhookUrl: options.webhook === "none" ? null : options.webhook,
   };
   const params = { queue: name };
-  const isGiven = (fields: object) => Object.values(fields).some((value) => value !== undefined);
-  if (options.for !== undefined && (isGiven(lasting) || !isGiven(boostable)))
-    throw new SetupError("--for goes with --weight and --max-gpus alone, since only those go back by themselves");
-  const queue = await (options.for === undefined
-    ? client.call("putQueue", { params, body: { ...boostable, ...lasting } })
-    : client.call("boostQueue", { params, body: { ...boostable, forSeconds: options.for } }));
+  const { for: forSeconds } = options;
+  if (forSeconds !== undefined && (options.weight ?? options.maxGpus) === undefined)
+    throw new SetupError("--for needs --weight or --max-gpus, since only those go back by themselves");
+  let queue = await client.call("putQueue", {
+    params,
+    body: { ...lasting, ...(forSeconds === undefined && boostable) },
+  });
+  if (forSeconds !== undefined) queue = await client.call("boostQueue", { params, body: { ...boostable, forSeconds } });
   print(options, queue, () => [table([HEADER, queueRow(queue)]), ...notesOf(queue)].join("\n"));
   const named = [...(options.members ?? []), ...addMember];
   const people = named.length > 0 ? (await client.call("listUsers")).users.map((person) => person.name) : [];

@@ -124,9 +124,14 @@ async function updateNodes(client: Client, hostlist: string, pairs: [string, str
   const state = pairs.findLast(([key]) => /^state$/i.test(key))?.[1] ?? "";
   const call = Object.entries(NODE_CALLS).find(([name]) => name === state.toLowerCase())?.[1];
   if (!call) throw invalid("State", state, Object.keys(NODE_CALLS).join(", ").toUpperCase());
+  const reason = call === "drainWorker" ? pairs.findLast(([key]) => /^reason$/i.test(key))?.[1] : undefined;
   return actOnEach(
     await findWorkers(client, hostlist),
-    ({ name }) => client.call(call, { params: { name } }),
+    // A reason is kept with a plan, and a plan that is still to come must not be replaced.
+    ({ name, plannedDrain, isDrained }) =>
+      reason && (!plannedDrain || isDrained)
+        ? client.call("planDrain", { params: { name }, body: { reason } })
+        : client.call(call, { params: { name } }),
     ({ name }, why) => complain("scontrol", `error: ${why} for node ${name}`),
   );
 }

@@ -72,10 +72,10 @@ export function completeStateOf(worker: WorkerView): string {
   return worker.state === "online" ? useOf(worker) : `${useOf(worker)}+drain`;
 }
 
-export function nodeReasonOf({ state, reason }: WorkerView): string | undefined {
+export function nodeReasonOf({ state, reason, plannedDrain }: WorkerView): string | undefined {
   return state === "offline"
     ? "Not responding"
-    : (reason ?? (state === "draining" ? "Drained by an admin" : undefined));
+    : (reason ?? (state === "draining" ? (plannedDrain?.reason ?? "Drained by an admin") : undefined));
 }
 
 export function usedCpusOf({ cpus, freeCpus }: WorkerView): number {

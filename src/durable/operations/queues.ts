@@ -53,10 +53,8 @@ export function changeQueue(cluster: ChangeParts, actor: Actor, input: InputOf<"
   return putQueue(cluster, actor, { ...input, onlyIfAbsent: false }).queue;
 }
 
-/** A person's own queue is made by their first job, and may be boosted before that. */
 export function boostQueue(cluster: ChangeParts, actor: Actor, { params, body }: InputOf<"boostQueue">): QueueView {
   const { forSeconds, ...values } = body;
-  if (cluster.stores.people.get(params.queue)) putQueue(cluster, actor, { params, body: {}, onlyIfAbsent: true });
   const untilMs = cluster.step.nowMs + Math.ceil(forSeconds * 1000);
   return save(cluster, actor, params.queue, withBoost(requireQueue(cluster, params.queue), values, untilMs));
 }

@@ -40,7 +40,7 @@ const PERSON_LINES_MAX: Record<Notice["kind"], number> = {
   warning: 20,
 };
 /** A set has ended for good once it has had no unfinished job for this long. Until then its submitter may be adding more. */
-const SET_QUIET_MS = 15_000;
+const SET_QUIET_MS = 8000;
 /** Beyond this many, the oldest are announced at once. */
 const ENDED_SETS_MAX = 100;
 

@@ -3,10 +3,11 @@
 import { formatDuration } from "../../protocol/format.ts";
 import type { FrameOf } from "../../protocol/frames.ts";
 import { cancel } from "../../scheduling/lifecycle/transitions.ts";
-import { isOpen, type Job, nameOf, withHistoryItem } from "../../scheduling/model/job.ts";
+import { isOpen, type Job, withHistoryItem } from "../../scheduling/model/job.ts";
 import type { Worker } from "../../scheduling/model/worker.ts";
 import { findWanted, judgeIdleness, noticeMsOf } from "../../scheduling/sharing/idle.ts";
 import type { Parts } from "../state/cluster.ts";
+import { labelOf } from "../state/notices/job-notices.ts";
 
 const ASK_GAP_MS = { least: 2000, most: 300_000, ofLimit: 1 / 20 };
 /** Stops are chosen once this long has passed, with all workers' answers together. */
@@ -52,7 +53,7 @@ export function stopIdleJobs(
     if (!waitingIds.has(job.id)) continue;
     const message = `its GPUs were idle for ${formatDuration(idleMs / 1000)}, past the limit of queue ${job.queue}, while job ${waitingIds.get(job.id)} waited for them`;
     jobWriter.save(step, job, cancel(job, { code: "idle_limit", message }, step.nowMs));
-    notices.tellPerson(job.owner, `${titleOf(job)} is being stopped: ${message}`);
+    notices.tellPerson(job.owner, `Job ${labelOf(job)} is being stopped: ${message}`);
   }
 }
 
@@ -90,10 +91,5 @@ function warn(cluster: Parts<"notices" | "jobWriter" | "step">, job: Job, idleMs
   const message = `its GPUs have been idle for ${formatDuration(idleMs / 1000)}; if they stay idle for ${left} more, it is stopped as soon as another job waits for them`;
   const attempt = job.attempt && { ...job.attempt, idleWarnedAtMs: step.nowMs };
   jobWriter.save(step, job, withHistoryItem({ ...job, attempt }, { code: "gpu_idle", message }, step.nowMs));
-  notices.tellPerson(job.owner, `${titleOf(job)}: ${message}`);
-}
-
-function titleOf(job: Job): string {
-  const name = nameOf(job);
-  return `Job ${job.id}${name ? ` (${name})` : ""}`;
+  notices.tellPerson(job.owner, `Job ${labelOf(job)}: ${message}`);
 }

@@ -132,7 +132,7 @@ export class DeliverySchedule {
     if (!attempt || !placement) return undefined;
     if (typeof placement.log === "object") return { jobId, base64: placement.log.inline };
     const isExpected = placement.log === "worker" && !placement.isGivenUp;
-    const expectedUntilMs = isExpected ? (placement.finishedAtMs ?? 0) + LOG_WAIT_MS : 0;
+    const expectedUntilMs = isExpected ? (attempt.finishedAtMs ?? 0) + LOG_WAIT_MS : 0;
     return { jobId, path: rankPathOf("logs", refOf(jobId, attempt), rank), expectedUntilMs };
   }
 }

@@ -4,7 +4,7 @@ import { formatDuration } from "../../../protocol/format.ts";
 import { ENDED_STATES, hasEnded, isLive } from "../../../protocol/job.ts";
 import { type Counts, progressOf } from "../../../protocol/queue.ts";
 import { type NotifyEvent, notifyEventsOf } from "../../../protocol/webhooks.ts";
-import { type Job, nameOf } from "../../../scheduling/model/job.ts";
+import { attemptEndMsOf, type Job, nameOf } from "../../../scheduling/model/job.ts";
 import type { JobSet, Subscription } from "../../storage/job-sets.ts";
 import type { StoredNotice } from "../../storage/mailboxes.ts";
 
@@ -103,7 +103,7 @@ function describeEvent(event: NotifyEvent, job: Job): string {
   if (event === "start") return `${label} is starting on ${worker}`;
   if (event === "requeue") return `${label} is queued again: ${attempt?.verdict?.reason.message}`;
   if (state === "cancelled") return `${label} was cancelled${reason ? `: ${reason.message}` : ""}`;
-  const seconds = attempt ? ((attempt.finishedAtMs ?? 0) - attempt.startedAtMs) / 1000 : 0;
+  const seconds = attempt ? ((attemptEndMsOf(attempt) ?? 0) - attempt.startedAtMs) / 1000 : 0;
   return `${label} ${state} on ${worker} after ${formatDuration(seconds)}${reason ? `: ${reason.message}` : ""}`;
 }
 
