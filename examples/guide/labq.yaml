@@ -1,0 +1,3 @@
+# Defaults for every `labq run` and `labq submit` in this folder.
+inputs: { data: "data:points" }
+outputs: ["out/**"]
