@@ -184,7 +184,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     session.reportCondition();
   }, CONDITION_INTERVAL_MS);
   const finished = link.run().catch((error: unknown) => {
-    const remedy = `If it was removed, start it again with a join token. To join as a new machine, move ${state.path} aside`;
+    const remedy = `If it was removed, start it again with a join token and LABQ_URL=${identity.url}. To join as a new machine, move ${state.path} aside`;
     throw new SetupError(`${identity.name} was turned away: ${messageOf(error)}. ${remedy}`);
   });
   return {
