@@ -28,7 +28,7 @@ test.skipIf(!captures)("a recorded report's cards show who shares them, and the 
     await visit("");
     const machine = panelsOf(page)("one");
     await machine.getByText("0%").first().waitFor();
-    expect(await machine.innerText()).toMatch(/2 × H100 PCIe 80 GB.*priya \d+ · 4 GB.*51\.11 GB left.*free/s);
+    expect(await machine.innerText()).toMatch(/2 × H100 PCIe 80 GB.*priya #\d+ · 4 GB.*51\.11 GB left.*free/s);
     for (const name of Object.keys(shares)) await machine.getByRole("link", { name }).waitFor();
     expect([await controlsOutOfView(page), faults]).toEqual([[], []]);
     const colorsOf = (selector) =>

@@ -21,7 +21,7 @@ test("an empty cluster's line adds a machine, which is then shown, drained and r
   await panel("one").getByText("80%").waitFor();
   const job = await lab.submit({ command: lab.gate(), vramGb: 20 });
   await panel("one")
-    .getByRole("link", { name: `admin ${job.id}` })
+    .getByRole("link", { name: `admin #${job.id}` })
     .waitFor();
   await panel("Queues").getByText("due 100% at weight 1").waitFor();
 

@@ -1,5 +1,6 @@
 import uPlot from "uplot";
 import type { AnswerOf } from "../../src/protocol/endpoints.ts";
+import { formatNumber } from "../../src/protocol/format.ts";
 import { formatAmount } from "../amounts.ts";
 import { distinctColorsOf, NEUTRAL_COLOR } from "../colors.ts";
 import { percentOf } from "../format.ts";
@@ -161,7 +162,7 @@ function StackedBars({ usage, range, colors, hasOthers }: BarsProps) {
         splits: ({ width }) => times.filter((_, step) => step % Math.ceil((range.steps * 90) / width) === 0),
         values: (_, ticks) => ticks.map(nameOf),
       }}
-      y={{ size: 52, values: (_, ticks) => ticks.map(formatAmount) }}
+      y={{ size: 52, values: (_, ticks) => ticks.map((tick) => formatNumber(tick, 4)) }}
     />
   );
 }

@@ -41,7 +41,7 @@ export function Card({ index, card, reading, colors, isOffered, shortage }: Prop
         <div class="memory">
           {whole ? (
             <a href={hrefOf(`jobs/${whole.id}`)} title={whole.owner} style={{ background: whole.background }}>
-              <b class="clip">{whole.owner}</b> <span>{whole.id}</span>
+              <b class="clip">{whole.owner}</b> <span>#{whole.id}</span>
             </a>
           ) : (
             shares.map(({ id, reservedMiB, background }) => (
@@ -68,7 +68,7 @@ export function Card({ index, card, reading, colors, isOffered, shortage }: Prop
           shares.map(({ id, owner, reservedMiB, background }) => (
             <a key={id} href={hrefOf(`jobs/${id}`)}>
               <i class="swatch" style={{ background }} />
-              <b>{owner}</b> {id} <span class="quiet">· {formatMemory(reservedMiB)}</span>
+              <b>{owner}</b> #{id} <span class="quiet">· {formatMemory(reservedMiB)}</span>
             </a>
           ))}
         {byHand.map(({ user, usedMiB }, position) => (
