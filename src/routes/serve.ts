@@ -20,6 +20,7 @@ const COSTLY: EndpointName[] = [
   "finishPush",
   "keepPayload",
   "gatherOutputs",
+  "finishRestore",
 ];
 
 /** Mounts an endpoint behind its size limit and its schemas. */

@@ -1,4 +1,5 @@
 // The real Worker, with windows for tests: R2 can be taken away, and all that Cloudflare bills is counted.
+import pMap from "p-map";
 import { ID_NOTE_PATH } from "../../src/durable/engine/id-note.ts";
 import real, { Offloader as RealOffloader, Scheduler as RealScheduler } from "../../src/worker.ts";
 
@@ -78,6 +79,12 @@ export class Scheduler extends RealScheduler {
     return super.alarm();
   }
 
+  /** Rings the alarm early, if it is set. */
+  async ring() {
+    if ((await this.ctx.storage.getAlarm()) !== null) await this.alarm();
+    return {};
+  }
+
   async inspect() {
     const tables = this.unbilled("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB '_*'");
     const rows = Object.fromEntries(
@@ -100,7 +107,7 @@ export class Offloader extends RealOffloader {
 
 export default {
   async fetch(request, env, context) {
-    const { pathname } = new URL(request.url);
+    const { pathname, searchParams } = new URL(request.url);
     if (pathname === "/test/write-error") {
       writeError = await request.text();
       return Response.json({});
@@ -110,6 +117,13 @@ export default {
     if (pathname === "/test/bill") return Response.json(bill);
     if (pathname === "/test/files")
       return Response.json((await env.FILES.list()).objects.flatMap(({ key }) => (isIdNote(key) ? [] : key)));
+    if (pathname === "/test/fill") {
+      const keys = Array.from({ length: searchParams.get("count") }, (_, index) => searchParams.get("prefix") + index);
+      await pMap(keys, (key) => env.FILES.put(key, ""), { concurrency: 50 });
+      return Response.json({});
+    }
+    if (pathname === "/test/ring")
+      return Response.json(await env.SCHEDULER.getByName(searchParams.get("cluster")).ring());
     if (pathname.startsWith("/test/r2/")) {
       isR2Down = pathname.endsWith("down");
       return Response.json({});

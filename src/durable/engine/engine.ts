@@ -11,6 +11,8 @@ import type { Connection, Host } from "../host.ts";
 import { takeChoreTurn } from "../jobs/bulk.ts";
 import { dispatch, onAccept } from "../jobs/dispatch.ts";
 import { type InputFor, type OperationName, type OutputOf, operations } from "../operations/index.ts";
+import { callDuringRestore, startRestore } from "../restore/calls.ts";
+import { isBeingRestored } from "../restore/loading.ts";
 import type { Cluster } from "../state/cluster.ts";
 import { type LastingParts, openCluster } from "../state/cluster.ts";
 import { Step } from "../state/step.ts";
@@ -34,6 +36,7 @@ export class Engine {
   readonly #collector: Collector;
   readonly #idNote: IdNote;
   #parts: LastingParts | undefined;
+  #isStopped = false;
   #alarmAtMs: number | null;
   #timerAtMs = Number.POSITIVE_INFINITY;
 
@@ -49,12 +52,43 @@ export class Engine {
 
   /** What to wait for before a job is given an id, if anything: after a wake, the database may be a restored one. */
   checkIds(): Promise<void> | undefined {
-    if (!this.#parts) this.step(() => {});
+    if (!this.#parts && !this.#isClosed) this.step(() => {});
     return this.#idNote.firstRead;
   }
 
-  /** An operation refuses before it changes anything, so a refusal needs no rollback. */
   call<Name extends OperationName>(name: Name, caller: Caller, input: InputFor<Name>): Outcome<OutputOf<Name>> {
+    if (this.#isStopped) return { error: { code: "unauthorized", message: "this cluster has been removed" } };
+    if (this.#isClosed) return this.#reopen(() => callDuringRestore(this.#host, name, caller, input) as OutputOf<Name>);
+    const outcome = this.#operate(name, caller, input);
+    if (name !== "beginRestore" || "error" in outcome) return outcome;
+    const lastJobId = this.step(({ stores }) => stores.ids.last);
+    return this.#reopen(() => {
+      startRestore(this.#host, (input as InputFor<"beginRestore">).body, lastJobId);
+      return outcome.value;
+    });
+  }
+
+  /** While a restore is under way, the engine takes no steps. */
+  get #isClosed(): boolean {
+    return this.#isStopped || (!this.#parts && isBeingRestored(this.#host.sql));
+  }
+
+  /** Work on the tables themselves, after which all that is in memory is out of date. A refusal undoes its writes. */
+  #reopen<T>(work: () => T): Outcome<T> {
+    this.#parts = undefined;
+    const outcome = outcomeOf(() => this.#host.transaction(work));
+    if (!this.#isClosed) this.step(() => {});
+    return outcome;
+  }
+
+  /** For good: the cluster has been removed. */
+  stop(): void {
+    this.#isStopped = true;
+    this.#host.setTimer(null);
+  }
+
+  /** An operation refuses before it changes anything, so a refusal needs no rollback. */
+  #operate<Name extends OperationName>(name: Name, caller: Caller, input: InputFor<Name>): Outcome<OutputOf<Name>> {
     const operation = operations[name] as (...args: unknown[]) => OutputOf<Name>;
     return this.step((cluster) =>
       outcomeOf(() => {
@@ -68,6 +102,7 @@ export class Engine {
   }
 
   receive(connection: Connection, frames: AgentFrame[]): void {
+    if (this.#isClosed) return;
     this.step((cluster) => {
       const worker = cluster.scheduling.fleet.workers.get(connection.workerId);
       if (!worker) return;
@@ -84,6 +119,7 @@ export class Engine {
   }
 
   closed(connection: Connection): void {
+    if (this.#isClosed) return;
     this.step((cluster) => {
       const worker = cluster.scheduling.fleet.workers.get(connection.workerId);
       if (worker?.record.connectionId === connection.id) disconnect(cluster, worker, CLOSE.retry, "closed");
@@ -92,6 +128,7 @@ export class Engine {
 
   alarm(): Promise<void> | null {
     this.#alarmAtMs = null;
+    if (this.#isClosed) return null;
     const [expiring, isCollecting] = this.step((cluster) => {
       cluster.chores.grantTurn();
       // Makes dashboards refresh their GPU readings: about once a minute while jobs run, and never when idle.
@@ -103,6 +140,7 @@ export class Engine {
   }
 
   step<T>(work: (cluster: Cluster) => T): T {
+    if (this.#isClosed) throw new Error("the cluster is being restored, or has been removed");
     const nowMs = this.#host.now();
     try {
       const [cluster, result] = this.#host.transaction(() => {
@@ -151,6 +189,7 @@ export class Engine {
 
   #onTimer(): void {
     this.#timerAtMs = Number.POSITIVE_INFINITY;
+    if (this.#isClosed) return;
     try {
       this.step(() => {});
     } catch (error) {
@@ -171,6 +210,7 @@ export class Engine {
 
 function finishStep(cluster: Cluster): void {
   const { stores, scheduling, notices, announcer, step } = cluster;
+  stores.openBackup.closeIfLapsed(step.nowMs);
   takeChoreTurn(cluster);
   dispatch(cluster);
   stores.queues.flush();

@@ -13,6 +13,7 @@ import { FolderSearch } from "./folder-search.ts";
 import { FreshMetrics } from "./fresh-metrics.ts";
 import { type Attachment, attachmentOf, type Bindings, hostOf } from "./object-host.ts";
 import { ReadingCollector } from "./readings.ts";
+import { Removal, stopLiveJobs } from "./removal.ts";
 import { acceptSocket, answerPings, closeSocket, isOpen, sendTo } from "./sockets.ts";
 
 /** RPC cannot carry a socket, so a call that opens one is a fetch with this in its URL. */
@@ -24,7 +25,7 @@ export interface SocketCall {
 
 /** Long enough for an agent to dial again, and shorter than the wait that it is then given. */
 const LIMIT_MEMORY_MS = 30_000;
-const GIVE_OUT_IDS: OperationName[] = ["submitJob", "submitJobs", "rerunJob"];
+const NEED_LAST_ID: OperationName[] = ["submitJob", "submitJobs", "rerunJob", "beginBackup", "beginRestore"];
 /** How long a submit waits for R2 to say whether the database has been restored. */
 const ID_CHECK_MS_MAX = 3000;
 
@@ -34,6 +35,7 @@ export class Scheduler extends DurableObject<Bindings> {
   readonly #folders = new FolderSearch();
   readonly #metrics = new FreshMetrics();
   #engine!: Engine;
+  #removal!: Removal;
   /** The limit of Cloudflare's that an agent's message last met. A close frame has no Retry-After, but a refused dial has. */
   #limit: { problem: Problem; untilMs: number } | undefined;
 
@@ -41,7 +43,10 @@ export class Scheduler extends DurableObject<Bindings> {
     super(state, env);
     answerPings(state);
     void state.blockConcurrencyWhile(async () => {
-      this.#engine = new Engine(hostOf(state, env), await state.storage.getAlarm());
+      const host = hostOf(state, env);
+      this.#engine = new Engine(host, await state.storage.getAlarm());
+      this.#removal = new Removal(state, host.files);
+      if (this.#removal.hasBegun) this.#engine.stop();
     });
   }
 
@@ -56,7 +61,7 @@ export class Scheduler extends DurableObject<Bindings> {
       return { error: { code: "unavailable", message } };
     }
     if (name === "checkJob") return this.#checkJob(caller, input as InputOf<"checkJob">);
-    const idCheck = GIVE_OUT_IDS.includes(name) ? this.#engine.checkIds() : undefined;
+    const idCheck = NEED_LAST_ID.includes(name) ? this.#engine.checkIds() : undefined;
     if (!idCheck) return this.#answer(name, caller, input, form);
     return withinMs(ID_CHECK_MS_MAX, idCheck).then(() => this.#answer(name, caller, input, form));
   }
@@ -82,6 +87,17 @@ export class Scheduler extends DurableObject<Bindings> {
 
   /** Does nothing, but the first call to an object decides where it runs. */
   touch(): void {}
+
+  /** Deletes the records, and then some of the files at each call. The Worker has checked who asks. */
+  remove(): Promise<AnswerOf<"removeCluster">> {
+    try {
+      if (!this.#removal.hasBegun) this.#engine.step(stopLiveJobs);
+    } catch {
+      // A cluster that cannot take a step, as in a restore, must be removable too.
+    }
+    this.#engine.stop();
+    return this.#removal.advance();
+  }
 
   async listGpus(caller: Caller, form?: "encoded"): Promise<Outcome<AnswerOf<"listGpus">> | Encoded> {
     const input = { requestId: crypto.randomUUID(), askedIds: this.#readings.askedIds };
@@ -144,7 +160,7 @@ export class Scheduler extends DurableObject<Bindings> {
   }
 
   override async alarm(): Promise<void> {
-    await this.#engine.alarm();
+    await (this.#removal.hasBegun ? this.#removal.advance() : this.#engine.alarm());
   }
 }
 

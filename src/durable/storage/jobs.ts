@@ -185,6 +185,11 @@ export class JobStore {
     return this.#load(this.#headsEndedBetween(mark, untilMs, limit));
   }
 
+  /** The last to end first. Fewer than `limit` if they are large. */
+  lastEnded(limit: number): Job[] {
+    return this.#load(this.#heads("finished_at_ms IS NOT NULL ORDER BY finished_at_ms DESC LIMIT ?+0", limit));
+  }
+
   /** Newest first. Fewer than `limit` if they are large. */
   someBefore(id: number, limit: number): Job[] {
     return this.#load(this.#heads("id < ? ORDER BY id DESC LIMIT ?+0", id, limit));

@@ -1,8 +1,10 @@
 import type { Sql } from "../host.ts";
+import { OpenBackup } from "./open-backup.ts";
 
 /**
  * Append only: a released migration never changes. Every index entry is a billed write,
  * so a column that means nothing in a job's phase is NULL there and its index is partial.
+ * Every table needs a primary key, by which a backup reads it.
  */
 export const MIGRATIONS: string[][] = [
   [
@@ -78,15 +80,22 @@ export const MIGRATIONS: string[][] = [
   ],
 ];
 
+/** How many migrations the database has had. */
+export function schemaOf(sql: Sql): number {
+  sql.run("CREATE TABLE IF NOT EXISTS migrations (number INTEGER PRIMARY KEY)");
+  return sql.all<{ last: number | null }>("SELECT max(number) AS last FROM migrations")[0]?.last ?? 0;
+}
+
 /** Runs inside the caller's transaction, so a failed migration leaves the old schema whole. */
 export function migrate(sql: Sql, migrations = MIGRATIONS): void {
-  sql.run("CREATE TABLE IF NOT EXISTS migrations (number INTEGER PRIMARY KEY)");
-  const applied = sql.all<{ last: number | null }>("SELECT max(number) AS last FROM migrations")[0]?.last ?? 0;
+  const applied = schemaOf(sql);
   if (applied > migrations.length) {
     throw new Error(
       `the database has schema ${applied} and this labq knows only ${migrations.length}; deploy the newer one`,
     );
   }
+  // A backup's pages must all have one schema.
+  if (applied > 0 && applied < migrations.length) new OpenBackup(sql).close();
   for (const [index, statements] of migrations.entries()) {
     if (index < applied) continue;
     for (const statement of statements) sql.run(statement);

@@ -29,6 +29,11 @@ export class SnapshotStore {
     this.#sql.run("INSERT OR REPLACE INTO snapshots VALUES (?, ?, ?, ?)", owner, sha256, sizeBytes, usedAtMs);
   }
 
+  after({ owner, sha256 }: SnapshotName, limit: number): Snapshot[] {
+    const query = `${SELECT} WHERE (owner, sha256) > (?, ?) ORDER BY owner, sha256 LIMIT ?+0`;
+    return this.#sql.all<Row>(query, owner, sha256, limit);
+  }
+
   /** Snapshots that are being deleted come first, then the longest unused. */
   stalest(limit: number): Snapshot[] {
     return this.#sql.all<Row>(`${SELECT} ORDER BY used_at_ms LIMIT ?+0`, limit);

@@ -11,6 +11,7 @@ import { JobIds } from "./job-ids.ts";
 import { JobSetStore } from "./job-sets.ts";
 import { AttemptStore, JobStore } from "./jobs.ts";
 import { Ledger } from "./ledger.ts";
+import { OpenBackup } from "./open-backup.ts";
 import { QueueStore } from "./queues.ts";
 import { Cell, RecordTable } from "./records.ts";
 import { SecretStore } from "./secrets.ts";
@@ -56,6 +57,7 @@ export function openStores(host: Host, sql: Sql) {
     trees: new TreeStore(sql),
     datasets: new DatasetStore(sql),
     audit: new AuditLog(sql),
+    openBackup: new OpenBackup(host.sql),
     settings: new SettingsStore(sql),
   };
 }

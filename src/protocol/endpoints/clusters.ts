@@ -31,7 +31,16 @@ const name = z
 const locationHint = z.enum(LOCATION_HINTS).describe("The region to run it in, if Cloudflare can");
 
 const clusterView = z
-  .object({ name: z.string(), locationHint: locationHint.nullable(), createdAt: timestamp.nullable() })
+  .object({
+    name: z.string(),
+    locationHint: locationHint.nullable(),
+    createdAt: timestamp.nullable(),
+    prefix: z
+      .string()
+      .optional()
+      .describe("Its folder in R2, where that is not its name because a removed cluster had it"),
+    isBeingRemoved: z.boolean().optional(),
+  })
   .meta({ id: "Cluster" });
 
 export type ClusterView = z.infer<typeof clusterView>;
@@ -64,5 +73,13 @@ export const clusterEndpoints = {
     params: z.object({ name }),
     answer: withToken,
     statuses: [201],
+  },
+  removeCluster: {
+    ...OWNER,
+    route: "DELETE /v1/clusters/{name}",
+    summary: "Remove a cluster for good, with its records and its files. Repeat until `isDone`",
+    params: z.object({ name }),
+    query: z.object({ confirm: z.string().max(100).describe("The cluster's name again") }),
+    answer: z.object({ isDone: z.boolean(), deletedFiles: z.int().describe("By this request") }),
   },
 } as const satisfies Record<string, Endpoint>;

@@ -15,7 +15,7 @@ export interface Reconciliation {
  * Afterwards each open placement on the worker is in the journal, or has certainly never run.
  */
 export function reconcile(worker: WorkerRecord, jobs: Job[], hello: FrameOf<"hello">, nowMs: number): Reconciliation {
-  const listed = new Set(hello.attempts.map(({ ref }) => keyOf(ref)));
+  const listed = new Map(hello.attempts.map((attempt) => [keyOf(attempt.ref), attempt]));
   const expected = new Set<string>();
   // The journal is not synced to disk, so after a reboot an attempt that it lacks may still have run.
   const hasRebooted = hello.bootId !== worker.bootId;
@@ -26,6 +26,9 @@ export function reconcile(worker: WorkerRecord, jobs: Job[], hello: FrameOf<"hel
     const rank = { ref: refOf(job.id, job.attempt), workerId: worker.id };
     expected.add(keyOf(rank.ref));
     const startNeverArrived = placement.state === "starting" && !hasRebooted;
+    // An attempt that still runs has had no successor, whatever has happened since a backup.
+    if (job.attempt.isFromBackup && listed.get(keyOf(rank.ref))?.hasExited === false)
+      return applyReachability({ ...job, attempt: { ...job.attempt, isFromBackup: undefined } }, rank, false, nowMs);
     if (listed.has(keyOf(rank.ref)) || startNeverArrived) return applyReachability(job, rank, false, nowMs);
     return applyLoss(job, rank, `${worker.name} ${hasRebooted ? "rebooted" : "has no record of the attempt"}`, nowMs);
   });

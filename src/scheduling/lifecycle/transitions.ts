@@ -235,6 +235,16 @@ export function revive(job: Job, unmetDependencies: number, nowMs: number): Job 
   return awaitStartTime({ ...job, ...fresh, state: "queued", unmetDependencies, requeuesInARow: undefined }, nowMs);
 }
 
+/** The cluster that was backed up may have run the job to its end, or again. So it is neither started nor queued here. */
+export function markAsFromBackup(job: Job): Job {
+  if (!job.attempt) return job;
+  // A rank that counts as starting would be sent its order again.
+  const placements = job.attempt.placements.map(
+    (placement): Placement => (placement.state === "starting" ? { ...placement, state: "running" } : placement),
+  );
+  return { ...job, attempt: { ...job.attempt, placements, isFromBackup: true } };
+}
+
 export function exitCodeOf({ placements, verdict, finishedAtMs }: Attempt): number | null {
   if (finishedAtMs === null) return null;
   return placements[verdict?.rank ?? 0]?.exitCode ?? null;
@@ -294,6 +304,14 @@ function deriveState(job: Job, attempt: Attempt, nowMs: number): Job {
 }
 
 function conclude(job: Job, attempt: Attempt, nowMs: number): Job {
+  const next = afterAttempt(job, attempt, nowMs);
+  if (!attempt.isFromBackup || !attempt.verdict || next.state !== "queued") return next;
+  const { code, message } = attempt.verdict.reason;
+  const why = `it was running at a backup and may have run since, so only "labq retry ${job.id}" starts it again`;
+  return { ...job, attempt, state: "failed", reason: { code, message: `${message}; ${why}` }, finishedAtMs: nowMs };
+}
+
+function afterAttempt(job: Job, attempt: Attempt, nowMs: number): Job {
   const ended = { ...job, attempt, finishedAtMs: nowMs };
   if (job.isCancelled) return { ...ended, state: "cancelled" };
   if (attempt.verdict?.reason.code === REQUEUED) return afterRequeue(job, attempt, nowMs);

@@ -106,6 +106,8 @@ export interface Attempt {
   readonly leaseSeconds: number | null;
   /** Its time limit has grown since it began. */
   readonly isExtended?: true;
+  /** It was live in a backup that has been restored, and no worker has said since that it still runs. */
+  readonly isFromBackup?: true;
   /** The first thing that went wrong. From then on the attempt is being stopped. */
   readonly verdict: Verdict | null;
   readonly offeredAtMs?: number;
