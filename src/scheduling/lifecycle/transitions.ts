@@ -232,7 +232,10 @@ export function revive(job: Job, unmetDependencies: number, nowMs: number): Job 
     finishedAtMs: null,
     queuedAtMs: nowMs,
   };
-  return awaitStartTime({ ...job, ...fresh, state: "queued", unmetDependencies, requeuesInARow: undefined }, nowMs);
+  return awaitStartTime(
+    { ...job, ...fresh, state: "queued", unmetDependencies, requeuesInARow: undefined, preemptionsInARow: undefined },
+    nowMs,
+  );
 }
 
 /** The cluster that was backed up may have run the job to its end, or again. So it is neither started nor queued here. */
@@ -321,7 +324,11 @@ function afterAttempt(job: Job, attempt: Attempt, nowMs: number): Job {
   const { reason } = attempt.verdict;
   const requeued: Job = { ...job, attempt, state: "queued", queuedAtMs: nowMs };
   if (reason.code === PREPARATION_OVERRAN) return requeued;
-  if (job.spec.preemptible && (reason.code === "preempted" || reason.code === "worker_lost")) return requeued;
+  if (job.spec.preemptible && reason.code === "worker_lost") return requeued;
+  if (job.spec.preemptible && reason.code === "preempted") {
+    const earlier = nowMs - attempt.startedAtMs > HEALTHY_RUN_MS ? 0 : (job.preemptionsInARow ?? 0);
+    return { ...requeued, preemptionsInARow: earlier + 1 };
+  }
   // A service is restarted after any failure except its time limit, which is how its owner makes it end.
   const isService = job.spec.type === "service";
   if (isService ? reason.code === "time_limit" : job.retriesUsed >= job.spec.retries)

@@ -68,6 +68,8 @@ export interface Job {
   readonly retriesUsed: number;
   /** How often it has been requeued since an attempt last ran for long. */
   readonly requeuesInARow?: number;
+  /** The same, for preemptions. */
+  readonly preemptionsInARow?: number;
   /** The ids of the last few workers on which it failed with no checkpoint to go back for. */
   readonly failedOn?: readonly string[];
   /** It waits in a line of its job set's own, because a worker is held back from that set. */

@@ -23,10 +23,9 @@ export function findClaimed(state: SchedulingState): Map<Worker, number> {
   for (const group of backlog.groups.values()) {
     const head = fleet.isOwner(group.shape.owner) ? backlog.headOf(group) : undefined;
     if (!head || findLimit(state, group)) continue;
-    // A gang may need other workers beside its owner's.
-    const workers = group.shape.nodes > 1 ? eligibleWorkers(fleet, group) : ownWorkersOf(state, group);
-    for (const worker of cleared.fitting(group.shape, affordableWorkers(state, group, workers)))
-      if (isOwnedBy(worker.record, group.shape.owner)) claimed.set(worker, head.id);
+    // A gang that also needs other people's workers claims nothing, since it may have to wait its turn for those.
+    const workers = affordableWorkers(state, group, ownWorkersOf(state, group));
+    for (const worker of cleared.fitting(group.shape, workers)) claimed.set(worker, head.id);
   }
   return claimed;
 }

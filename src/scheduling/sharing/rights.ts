@@ -1,12 +1,14 @@
 import type { Group } from "../model/backlog.ts";
-import { amountsOf } from "../model/fleet.ts";
 import { type Allocation, isLentTo, isOwnedBy, type Worker } from "../model/worker.ts";
-import { milliGpusOf } from "../placement/packing.ts";
+import { eligibleWorkers } from "../placement/eligibility.ts";
 import type { SchedulingState } from "../state.ts";
 import { dominantShare, SHARE_EPSILON } from "./fair-share.ts";
 import { findClaimed, isGuest } from "./owners.ts";
-import { affordableWorkers } from "./quota.ts";
+import { affordableWorkers, milliGpusRangeOf } from "./quota.ts";
 import { activeWeightOf, standingOf, type Turn } from "./turns.ts";
+
+/** Priorities and shares together can make three jobs preempt each other for ever. One that keeps losing gives up. */
+const PREEMPTIONS_IN_A_ROW_MAX = 3;
 
 /** What the rights of all waiting jobs depend on. It is worked out once in a pass, when first needed. */
 export class Contest {
@@ -25,8 +27,8 @@ export class Contest {
   }
 
   /** The id of an owner's waiting job that keeps the group's jobs off the worker. */
-  claimantOf({ shape }: Group, worker: Worker): number | undefined {
-    if (!isLentTo(worker.record, shape.owner)) return undefined;
+  claimantOf(group: Group, worker: Worker): number | undefined {
+    if (!isLentTo(worker.record, group.shape.owner) || this.#hasClearedFor(group, worker)) return undefined;
     this.#claimed ??= findClaimed(this.#state);
     return this.#claimed.get(worker);
   }
@@ -53,6 +55,13 @@ export class Contest {
     return highestStanding > this.fairStanding && standingOf(this.#state, queue) < this.fairStanding;
   }
 
+  /** A gang that has preempted must start, or its victim could claim one of its workers and go back to another. */
+  #hasClearedFor(group: Group, { record }: Worker): boolean {
+    const { backlog, reservationRecords } = this.#state;
+    const own = group.shape.nodes > 1 ? reservationRecords.get(backlog.headOf(group)?.id ?? 0) : undefined;
+    return own?.hasEvicted === true && own.workerIds.includes(record.id);
+  }
+
   #surveyVictims() {
     const lowestPriorityByQueue = new Map<string, number>();
     for (const { shape, status, queue, priority } of this.#state.fleet.allocations.values()) {
@@ -71,11 +80,14 @@ export class Rights {
   /** The standing that a queue must exceed to lose a job to this one. Infinite if this queue has its share. */
   readonly #bar: number;
   readonly #preemptedBy: number | undefined;
+  readonly #isInCircle: boolean;
 
   constructor(state: SchedulingState, turn: Turn, { fairStanding }: Contest) {
     this.#state = state;
     this.#turn = turn;
-    this.#preemptedBy = state.getJob(turn.head.id).attempt?.verdict?.preemptedBy;
+    const { attempt, preemptionsInARow = 0 } = state.getJob(turn.head.id);
+    this.#preemptedBy = attempt?.verdict?.preemptedBy;
+    this.#isInCircle = preemptionsInARow >= PREEMPTIONS_IN_A_ROW_MAX;
     const { queue, shape } = turn.group;
     const standing = standingOf(state, queue);
     // A preemptible job must leave the two queues closer than they were, or its victim could take the room back.
@@ -99,6 +111,7 @@ export class Rights {
       }
       if (allocation.jobId === this.#preemptedBy) return false;
       if (this.#state.reservationRecords.get(head.id)?.guests.includes(allocation.jobId)) return true;
+      if (this.#isInCircle) return false;
       if (allocation.queue === group.queue) return allocation.priority < head.priority;
       const before = lost.get(allocation.queue) ?? 0;
       const share = dominantShare(fleet.sharedAmountsOf(allocation), fleet.sharedCapacity);
@@ -109,19 +122,17 @@ export class Rights {
     });
   }
 
+  /** The most that the job could add. Were it taken too low, queues could preempt each other in a circle. */
   #standingOfJob(): number {
-    const { queue, shape } = this.#turn.group;
+    const { group } = this.#turn;
+    const { nodes, milliCpus, memoryMiB, isExclusive } = group.shape;
     const { fleet } = this.#state;
-    const card = fleet.typicalCard();
-    // An exclusive job is taken to get an average worker.
-    if (shape.isExclusive) return shape.nodes / fleet.workers.size / this.#state.policyOf(queue).settings.weight;
-    const assignment = {
-      workerId: "",
-      cardIds: [],
-      memoryMiB: shape.memoryMiB,
-      milliGpus: card ? shape.gpus * milliGpusOf(shape, card) : 0,
+    const wholes = isExclusive ? eligibleWorkers(fleet, group).map(({ record }) => record.inventory.cpus * 1000) : [];
+    const amounts = {
+      milliGpus: milliGpusRangeOf(this.#state, group).most,
+      milliCpus: nodes * Math.max(milliCpus, ...wholes),
+      memoryMiB: nodes * memoryMiB,
     };
-    const amounts = amountsOf({ shape, assignments: Array.from({ length: shape.nodes }, () => assignment) });
-    return dominantShare(amounts, fleet.sharedCapacity) / this.#state.policyOf(queue).settings.weight;
+    return dominantShare(amounts, fleet.sharedCapacity) / this.#state.policyOf(group.queue).settings.weight;
   }
 }

@@ -145,3 +145,32 @@ test("whatever is submitted, no owner's job waits for guests alone, no card is l
   });
   fc.assert(property, { seed: 22, numRuns: 25 });
 });
+
+// These seeds lead to gangs whose victims own one of the gang's workers, and to circles of preemption.
+test.for([86, 147, 471, 585, 831])("with several owners and queues, preemption comes to rest: seed %i", (seed) => {
+  const lab = new VirtualLab(seed);
+  const { pick, chance } = lab.time;
+  const people = Object.fromEntries(["ana", "ben", "eve"].map((name) => [name, lab.caller(name)]));
+  for (const [name, gpus] of Object.entries({ a: 4, b: 2, c: 2 }))
+    lab.addWorker(name, { gpus, features: ["exclusive"] });
+  const owners = { a: pick([["ana"], ["ana", "ben"]]), b: pick([[], ["ben"]]), c: [] };
+  lab.putQueue("q", { members: Object.keys(people), maxGpus: pick([null, null, 4]) });
+  for (const [name, names] of Object.entries(owners)) lab.setOwners(name, names);
+  const needs = [1, 1, 2, 4].map((gpus) => ({ gpus }));
+  needs.push({ vramGb: 10 }, { gpus: 1, nodes: 2 }, { cpus: 6 }, { exclusive: true });
+  const ids = [];
+  while (ids.length < 25) {
+    const person = pick(["ana", "ben", "eve", "eve"]);
+    const spec = { ...pick(needs), preemptible: chance(0.6), priority: pick([0, 0, 3]), queue: pick([person, "q"]) };
+    ids.push(lab.submit({ ...spec, graceSeconds: 1, type: chance(0.1) ? "service" : "batch" }, people[person]));
+    if (chance(0.5)) continue;
+    lab.pass(20);
+    const running = ids.filter((id) => lab.job(id).state === "running");
+    if (running.length > 0 && chance(0.6)) lab.finish(pick(running));
+    if (chance(0.2)) lab.scheduler.hibernate();
+    lab.pass(20);
+    const starts = lab.spawned.length;
+    lab.pass(20);
+    expect(lab.spawned).toHaveLength(starts);
+  }
+});
