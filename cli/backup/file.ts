@@ -46,25 +46,27 @@ export async function checkBackup(file: string): Promise<{ header: BackupHeader;
 }
 
 async function readHeader(file: string): Promise<BackupHeader> {
-  let first: unknown;
   for await (const line of linesOf(file)) {
-    if (line.startsWith('{"labqBackup":')) first = parseLine(file, line, 1);
+    if (!line.includes('"labqBackup"')) break;
+    const first = parseLine(file, line, 1);
+    const format: unknown = Object(first).labqBackup;
+    if (format === FORMAT) return checked(file, backupHeader, first, 1);
+    if (Number(format) > FORMAT) throw new SetupError(`${file} was written by a newer labq; upgrade this one`);
     break;
   }
-  if (first === undefined) throw notABackup(file);
-  if (Object(first).labqBackup !== FORMAT)
-    throw new SetupError(`${file} was written by a newer labq; upgrade this one`);
-  return checked(file, backupHeader, first, 1);
+  throw notABackup(file);
 }
 
 export async function* readPages(file: string, { tables }: BackupHeader): AsyncGenerator<BackupPage> {
   let lineNumber = 0;
+  let pages = 0;
   let isWhole = false;
   for await (const line of linesOf(file)) {
-    if (++lineNumber === 1) continue;
+    if (++lineNumber === 1 || line.trim() === "") continue;
     if (isWhole) throw damaged(file, "more follows its last page");
     const page = checked(file, backupPage, parseLine(file, line, lineNumber), lineNumber);
-    if (page.number !== lineNumber - 2) throw damaged(file, `page ${lineNumber - 2} is missing`);
+    if (page.number !== pages) throw damaged(file, `page ${pages} is missing`);
+    pages++;
     const table = tables.find(({ name }) => name === page.table);
     if (!table || page.rows.some((row) => row.length !== table.columns.length))
       throw damaged(file, `line ${lineNumber} does not fit the tables of its header`);

@@ -95,7 +95,18 @@ test("a wake writes the note that a crash prevented", async (context) => {
   const forgotten = await submit(lab);
   lab.scheduler.crash();
   lab.call("getStats");
-  await settle();
+  await pass(lab, 2);
+  goBack();
+  expect(await submit(lab)).toBeGreaterThan(forgotten);
+});
+
+test("the first submit after a wake is noted at once, even if the note was behind", async (context) => {
+  const lab = new VirtualLab();
+  await submit(lab);
+  await submit(lab);
+  lab.scheduler.crash();
+  const goBack = bookmark(lab, context);
+  const forgotten = await submit(lab);
   goBack();
   expect(await submit(lab)).toBeGreaterThan(forgotten);
 });
@@ -105,7 +116,7 @@ test("steady submits write the note once in five seconds, and then the cluster s
   const writes = vi.spyOn(lab.scheduler.files, "set");
   for (let count = 0; count < 1200; count++) await submit(lab);
   await pass(lab, 6);
-  expect(writes.mock.calls.length).toBeLessThanOrEqual(60 / 5 + 2);
+  expect(writes.mock.calls.length).toBeLessThanOrEqual(60 / 5 + 4);
   expect(lab.scheduler.files.get(ID_NOTE_PATH)).toBe("1200");
   const { steps } = lab.scheduler;
   await pass(lab, 100);

@@ -42,7 +42,7 @@ test("a lab moves to a new deployment with its key: a job runs on, and another f
 test("a restore under another key stops at a limit, goes on, and lists what is unusable; bad files change nothing", async (context) => {
   const secrets = { LABQ_ADMIN_TOKEN: ADMIN_TOKEN, LABQ_SIGNING_KEY: "another-signing-key-0123456789" };
   const [lab, fresh] = await Promise.all([startLab(context), startLab(context, secrets)]);
-  await lab.addAgent("gpu");
+  const agent = await lab.addAgent("gpu");
   const ana = await lab.person("ana");
   lab.write("work/data", "bytes");
   const inWork = { ...ana, cwd: lab.path("work") };
@@ -53,6 +53,8 @@ test("a restore under another key stops at a limit, goes on, and lists what is u
     succeeded(lab.run(["run", "--", "seq", "5000"], inWork)),
   ]);
   await lab.log({ id: 1 });
+  const trainer = await lab.submit({ command: "cd $LABQ_CHECKPOINT_DIR; echo saved >> trail; cat trail; false" });
+  await lab.log(trainer);
   await lab.submitMany(1500, { command: "true", gpus: 1 });
   const file = fresh.path("lab.backup");
   await succeeded(lab.run(["backup", file]));
@@ -96,11 +98,18 @@ test("a restore under another key stops at a limit, goes on, and lists what is u
 
   const said = await succeeded(fresh.run(["restore", file], asAdmin));
   const expected = [
-    ...["1501 jobs", "LABQ_SIGNING_KEY is another", "this is physics", "new tokens: ana", "join token: gpu", "ana/KEY"],
+    ...["1502 jobs", "LABQ_SIGNING_KEY is another", "this is physics", "new tokens: ana", "join token: gpu", "ana/KEY"],
     ...['notify set" again: ana', "1 of the 1 code", "corpus@1", "of job 1.", "there are 1500"],
   ];
   for (const words of expected) expect(said).toContain(words);
   expect((await physics.call("getStats")).jobs).toMatchObject({ queued: 1500, succeeded: 1 });
+
+  await agent.kill();
+  const identity = fs.readFileSync(lab.path("agent-gpu/identity.json"), "utf8");
+  lab.write("agent-gpu/identity.json", identity.replace(lab.url, fresh.url));
+  await fresh.addAgent("gpu", { ...asAdmin, state: lab.path("agent-gpu") });
+  await physics.call("retryJob", { params: { id: trainer.id } });
+  expect((await fresh.run(["logs", "--follow", `${trainer.id}`], asAdmin)).stdout).toBe("saved\nsaved\n");
 });
 
 test("a backup that fails or is interrupted leaves the earlier file, and nothing in the cluster", async (context) => {

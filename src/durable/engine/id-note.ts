@@ -1,8 +1,10 @@
 import type { Host } from "../host.ts";
 
 export const ID_NOTE_PATH = "last-job-id";
-/** R2 bills each write, and allows one a second to a key. */
+/** R2 bills each write. */
 const WRITE_GAP_MS = 5000;
+/** After a pause, the first few writes follow each other as fast as R2 allows for one key. */
+const BURST = { pauseMs: 15_000, writes: 3, gapMs: 1100 };
 /** After this many failures in a row, R2 is tried again only when the cluster is awake for something else. */
 const TIMED_TRIES_MAX = 3;
 
@@ -28,6 +30,7 @@ export class IdNote {
   #notedId: number | undefined;
   #isBusy = false;
   #nextTryMs = 0;
+  #writesInBurst = 0;
   #failures = 0;
 
   constructor(host: Pick<Host, "files" | "now">, listener: Listener) {
@@ -69,7 +72,7 @@ export class IdNote {
     }
     this.#isBusy = false;
     this.firstRead = undefined;
-    this.keepUp(this.#lastId);
+    // The next try is left to a step, so that it covers the submits that waited for this read.
     this.#listener.onDueChange();
   }
 
@@ -82,8 +85,9 @@ export class IdNote {
 
   async #write(): Promise<void> {
     const id = this.#lastId;
+    if (this.#host.now() - this.#nextTryMs > BURST.pauseMs) this.#writesInBurst = 0;
     await this.#host.files.put(ID_NOTE_PATH, `${id}`);
     this.#notedId = id;
-    this.#nextTryMs = this.#host.now() + WRITE_GAP_MS;
+    this.#nextTryMs = this.#host.now() + (++this.#writesInBurst < BURST.writes ? BURST.gapMs : WRITE_GAP_MS);
   }
 }
