@@ -75,7 +75,7 @@ test("a job's page has its metrics, inputs, commit and parents, and Data says wh
     "#/sets/ana/prepare",
   ]);
 
-  await panel("Details").getByRole("link", { name: "data images@2" }).click();
+  await panel("Details").getByRole("link", { name: "dataset images@2" }).click();
   await expect
     .poll(() => panel("images").locator(".version").allTextContents())
     .toEqual([
@@ -86,6 +86,33 @@ test("a job's page has its metrics, inputs, commit and parents, and Data says wh
   const other = await openDashboard(browser, lab, context, { client: ben.client });
   await other.visit("data");
   await other.page.getByText("There is none that you may read").waitFor();
+  await lab.run(["data", "push", "same-files", lab.path("images")], ben);
+  await other.panel("same-files").getByText("On no worker").waitFor();
+});
+
+test("any number can be plotted, on either scale", async (context) => {
+  const lines = [1, -1].map((sign) => ({
+    zero: 0,
+    vast: sign * 1e308,
+    tiny: 1e-320,
+    close: 1e17 + 16 * sign,
+    near: 1e17 + 1e5 * sign,
+    wide: 10 ** (19 * sign),
+    small: 1e-19 + 1e-31 * sign,
+    none: null,
+  }));
+  const text = lines.map((line) => JSON.stringify(line)).join("\n");
+  const job = await lab.submit({ command: `echo '${text}' > $LABQ_METRICS` });
+  const { page, visit } = await openDashboard(browser, lab, context);
+  for (const scale of ["linear", "log"]) {
+    for (const y of Object.keys(lines[0])) {
+      await visit(`jobs/${job.id}?y=${y}&x=${scale === "log" ? y : ""}&scale=${scale}`);
+      await page
+        .getByRole("figure", { name: `${y} against` })
+        .locator("canvas")
+        .waitFor();
+    }
+  }
 });
 
 test("a queue's members read the logs that it shares", async (context) => {

@@ -3,6 +3,7 @@ import { afterAll, expect, test } from "vitest";
 import { launchBrowser } from "../support/browser.ts";
 import { openDashboard } from "../support/dashboard.ts";
 import { startLab } from "../support/lab.ts";
+import { isAlive } from "../support/scratch.ts";
 
 const browser = await launchBrowser();
 afterAll(() => browser.close());
@@ -102,7 +103,7 @@ test("leaving the page hangs the shell up, and nobody but the owner is offered o
   await type(`echo $$ > ${lab.path("shell")}; echo noted-$?`);
   await see("noted-0");
   await visit("jobs");
-  await expect.poll(() => fs.existsSync(`/proc/${lab.lines("shell")[0]}`)).toBe(false);
+  await expect.poll(() => isAlive(lab.lines("shell")[0])).toBe(false);
 
   const admin = await openDashboard(browser, lab, context);
   await admin.visit(`jobs/${job.id}`);

@@ -68,8 +68,8 @@ export function DatasetsView({ query: { from } }: { query: Query }) {
 function Dataset({ name, versions }: { name: string; versions: Version[] }) {
   return (
     <section class="panel" aria-label={name}>
-      <header class="tools">
-        <h2 class="long">{name}</h2>
+      <header class="tools long">
+        <h2>{name}</h2>
         {versions[0] && <Person name={versions[0].owner} />}
       </header>
       {versions.map(({ version, isShared, files, bytes, pushedAt, workers }) => (

@@ -98,9 +98,9 @@ export function contentIdOf(input: FixedInput): string {
 /** What a worker that has the input reports. With another version of a dataset it has the first key, and less to fetch. */
 export function cacheKeysOf(input: FixedInput): string[] {
   if (input.kind !== "data") return [contentIdOf(input)];
-  return [...(input.name === PAYLOADS ? [] : [`data:${input.name}`]), cacheKeyOfTree(input.tree.sha256)];
+  return cacheKeysOfDataset(input.name, input.tree.sha256);
 }
 
-export function cacheKeyOfTree(root: string): string {
-  return `tree:${root.slice(0, 24)}`;
+export function cacheKeysOfDataset(name: string, root: string): string[] {
+  return [...(name === PAYLOADS ? [] : [`data:${name}`]), `tree:${root.slice(0, 24)}`];
 }

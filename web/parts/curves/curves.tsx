@@ -54,7 +54,7 @@ export function Curves({ runs, query, preferred, heightPx }: Props) {
     return { label, stroke: color, width: 1.75, points, value };
   });
   return (
-    <>
+    <div class="curves">
       <div class="fields">
         <Choice label="Metric" name="y" value={y} names={names} />
         <Choice label="Against" name="x" value={x ?? IN_ORDER} names={[...names, IN_ORDER]} />
@@ -72,7 +72,7 @@ export function Curves({ runs, query, preferred, heightPx }: Props) {
         x={{ values: formatTicks, space: 70 }}
         y={{ values: formatTicks, size: 64 }}
       />
-    </>
+    </div>
   );
 }
 

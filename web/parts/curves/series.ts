@@ -1,9 +1,12 @@
 /** A curve is cut into this many stretches, of which the lowest and highest points are drawn. */
 const STRETCHES = 500;
+const MAGNITUDE_MAX = 1e20;
+/** Enough for a time in milliseconds. */
+const DIGITS_MAX = 13;
 
 export type Curve = [xs: number[], ys: (number | null)[]];
 
-/** The numbers in a job's series of metrics, by name. Null is a number that was not finite. */
+/** The numbers in a job's series of metrics, by name. Null is a number that is too large to plot, or was not finite. */
 export class Series {
   readonly #columns = new Map<string, { lines: number[]; values: (number | null)[] }>();
 
@@ -14,7 +17,7 @@ export class Series {
         const column = this.#columns.get(name) ?? { lines: [], values: [] };
         this.#columns.set(name, column);
         column.lines.push(line);
-        column.values.push(value);
+        column.values.push(value === null ? null : plottable(value));
       }
     }
   }
@@ -40,6 +43,14 @@ export class Series {
     const drawn = thin([...points].sort(([a], [b]) => a - b));
     return [drawn.map(([at]) => at), drawn.map(([, value]) => value)];
   }
+}
+
+/** uPlot never finishes an axis whose ends are extreme, or differ only in their last bits. */
+function plottable(value: number): number | null {
+  const size = Math.abs(value);
+  if (size > MAGNITUDE_MAX) return null;
+  if (size < 1 / MAGNITUDE_MAX) return 0;
+  return Number(value.toPrecision(DIGITS_MAX));
 }
 
 type Point = [x: number, y: number | null];

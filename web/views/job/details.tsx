@@ -89,7 +89,7 @@ function Source({ text, queue }: { text: string; queue: string }) {
   if (source?.kind === "job") return <JobLink id={source.jobId} />;
   if (source?.kind === "set") return <SetLink reference={source.set} queue={queue} />;
   if (source?.kind !== "data") return <>{text}</>;
-  return <a href={hrefOf("data", { from: `${source.name}@0` })}>{text.replace(":", " ")}</a>;
+  return <a href={hrefOf("data", { from: `${source.name}@0` })}>dataset {text.slice("data:".length)}</a>;
 }
 
 function JobLink({ id }: { id: number }) {

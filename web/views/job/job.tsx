@@ -123,7 +123,7 @@ function Heading({ job }: { job: JobView }) {
   return (
     <>
       <div class="heading">
-        <h1 class="clip" title={titleOf(spec)}>
+        <h1 class="long job-title" title={titleOf(spec)}>
           <span class="quiet">{id}</span> <bdi>{titleOf(spec)}</bdi>
         </h1>
         <JobState job={job} />

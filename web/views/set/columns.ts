@@ -20,7 +20,7 @@ export function columnsOf(jobs: JobView[]): Column[] {
   const labels = labelNamesOf(jobs).map((name) => columnOf("label", name, ({ spec }) => entryOf(spec.labels, name)));
   const metrics = metricNamesOf(jobs).map((name) => columnOf("metric", name, ({ metrics }) => entryOf(metrics, name)));
   const names = labels.some((label) => varies(label, jobs)) ? [] : [NAME];
-  return [ID, STATE, ...(varies(PERSON, jobs) ? [PERSON] : []), ...names, ...labels, ...metrics];
+  return [ID, STATE, ...names, ...labels, ...metrics, ...(varies(PERSON, jobs) ? [PERSON] : [])];
 }
 
 export function varies({ read }: Column, jobs: JobView[]): boolean {

@@ -77,7 +77,12 @@ export function RunTable({ jobs, columns, order, plotting, query }: Props) {
 function Heading({ column, order }: { column: Column; order: Order }) {
   const direction = order.column !== column ? undefined : order.isDescending ? "descending" : "ascending";
   return (
-    <th scope="col" class={`of-${column.kind}`} aria-sort={direction}>
+    <th
+      scope="col"
+      class={`of-${column.kind}`}
+      aria-sort={direction}
+      title={column.kind === "fact" ? undefined : `A ${column.kind}`}
+    >
       <button
         type="button"
         onClick={() => amendQuery({ sort: `${direction === "ascending" ? "-" : ""}${column.key}` })}

@@ -1,10 +1,11 @@
 // Datasets' names, versions and limits. The bytes go between the Worker and R2.
 
 import type { DatasetView } from "../../../protocol/data/dataset.ts";
-import { cacheKeyOfTree } from "../../../protocol/data/inputs.ts";
+import { cacheKeysOfDataset } from "../../../protocol/data/inputs.ts";
 import type { AnswerOf, InputOf } from "../../../protocol/endpoints.ts";
 import { ApiError, outcomeOf, unwrap } from "../../../protocol/errors.ts";
 import { isoTime } from "../../../protocol/format.ts";
+import type { Fleet } from "../../../scheduling/model/fleet.ts";
 import type { Actor } from "../../access/actor.ts";
 import type { Parts } from "../../state/cluster.ts";
 import { requireAllowance } from "../../state/spending.ts";
@@ -21,12 +22,22 @@ export function listDatasets(
   const found = stores.datasets.after(name, Number(version), query.limit + 1);
   const last = found.length > query.limit ? found[query.limit - 1] : undefined;
   const readable = found.slice(0, query.limit).filter((dataset) => mayRead(actor, dataset));
-  const holders = new Map(readable.map(({ tree }): [string, string[]] => [cacheKeyOfTree(tree), []]));
-  for (const { record } of scheduling.fleet.workers.values())
-    for (const key of record.condition.cached ?? []) holders.get(key)?.push(record.name);
+  const holdersOf = findHolders(scheduling.fleet);
   return {
-    datasets: readable.map((dataset) => ({ ...dataset, workers: holders.get(cacheKeyOfTree(dataset.tree))?.sort() })),
+    datasets: readable.map((dataset) => ({ ...dataset, workers: holdersOf(dataset) })),
     cursor: last ? `${last.name}@${last.version}` : null,
+  };
+}
+
+/** Two people's datasets can have the same tree, and a worker keeps a copy for each. So the name's key counts too. */
+function findHolders(fleet: Fleet): (dataset: DatasetView) => string[] {
+  const byKey = new Map<string, Set<string>>();
+  for (const { record } of fleet.workers.values())
+    for (const key of record.condition.cached ?? [])
+      byKey.set(key, (byKey.get(key) ?? new Set<string>()).add(record.name));
+  return ({ name, tree }) => {
+    const holders = cacheKeysOfDataset(name, tree).map((key) => byKey.get(key) ?? new Set<string>());
+    return [...holders.reduce((some, others) => some.intersection(others))].sort();
   };
 }
 

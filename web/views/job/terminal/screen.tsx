@@ -7,6 +7,8 @@ import { BACKGROUND, CONTRAST_MIN, cssOf, FOREGROUND, NAMED_COLORS } from "../pa
 import { divertInlineStyles } from "./inline-styles.ts";
 import { type ShellAddress, visitShell } from "./shell.ts";
 
+/** Each new size is a billed message, and makes the shell redraw its line. */
+const RESIZE_SETTLE_MS = 150;
 const COLORS = { ...NAMED_COLORS, foreground: FOREGROUND, background: BACKGROUND };
 const THEME = Object.fromEntries(Object.entries(COLORS).map(([name, color]) => [name, cssOf(color)]));
 
@@ -34,7 +36,11 @@ export function TerminalScreen({ address }: { address: ShellAddress }) {
     terminal.focus();
     // Tab belongs to the shell, so the keyboard needs another way out.
     terminal.attachCustomKeyEventHandler(({ key, shiftKey }) => !(key === "Tab" && shiftKey));
-    const observer = new ResizeObserver(() => fitter.fit());
+    let settling: ReturnType<typeof setTimeout> | undefined;
+    const observer = new ResizeObserver(() => {
+      clearTimeout(settling);
+      settling = setTimeout(() => element.clientWidth > 0 && fitter.fit(), RESIZE_SETTLE_MS);
+    });
     observer.observe(element);
 
     const visit = visitShell(client, address, terminal, setStatus);
@@ -48,6 +54,7 @@ export function TerminalScreen({ address }: { address: ShellAddress }) {
       hangUp();
       removeEventListener("pagehide", hangUp);
       observer.disconnect();
+      clearTimeout(settling);
       terminal.dispose();
       removeStyles();
     };
