@@ -3,14 +3,9 @@ import { spawn, spawnSync } from "node:child_process";
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
+import { isNewEnough, LEAST } from "./node-version.js";
 
-const LEAST = [22, 19];
 const FETCHED_MAJOR = 24;
-
-export function isNewEnough() {
-  const [major, minor] = process.versions.node.split(".").map(Number);
-  return major > LEAST[0] || (major === LEAST[0] && minor >= LEAST[1]);
-}
 
 /** Returns this Node if it is new enough, else conda-forge's, which is fetched once for each user. */
 export function findNode() {

@@ -2,20 +2,24 @@
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
-import * as z from "zod";
 import type { Client } from "../src/client/client.ts";
 import { writeRecord } from "../src/node/files.ts";
 import { createClient } from "../src/node/network.ts";
 import { SetupError } from "../src/node/setup-error.ts";
 import { messageOf } from "../src/protocol/format.ts";
-import { validate } from "../src/protocol/validate.ts";
 import { readTextFile } from "./parsing/text-file.ts";
 
-const savedLogin = z.object({ url: z.string(), token: z.string() });
-export type Login = z.infer<typeof savedLogin>;
+export interface Login {
+  url: string;
+  token: string;
+}
 
 export function configHome(): string {
   return process.env.XDG_CONFIG_HOME || path.join(os.homedir(), ".config");
+}
+
+export function cacheDir(): string {
+  return path.join(process.env.XDG_CACHE_HOME || path.join(os.homedir(), ".cache"), "labq");
 }
 
 function loginFile(): string {
@@ -46,7 +50,9 @@ function readSavedLogin(): Login | undefined {
   if (!fs.existsSync(file)) return undefined;
   const text = readTextFile(file);
   try {
-    const { url, token } = validate(savedLogin, JSON.parse(text), "the login");
+    const { url, token } = Object(JSON.parse(text));
+    if (typeof url !== "string" || typeof token !== "string")
+      throw new Error(`${typeof url === "string" ? "token" : "url"}: is required, as text`);
     return { url: parseUrl(url), token: parseToken(token) };
   } catch (error) {
     // The message of JSON.parse can quote the file, and so reveal the token.

@@ -1,68 +1,70 @@
-import { addAgentCommand } from "./commands/deployment/agent.ts";
-import { addClusterCommands } from "./commands/deployment/clusters.ts";
-import { addDevCommand } from "./commands/deployment/dev.ts";
-import { addDoctorCommand } from "./commands/deployment/doctor.ts";
-import { addLoadTestCommand } from "./commands/deployment/loadtest.ts";
-import { addCopyCommand } from "./commands/entering/copy.ts";
-import { addEnterCommands } from "./commands/entering/enter.ts";
-import { addForwardCommands } from "./commands/entering/forward.ts";
-import { addSshCommands } from "./commands/entering/ssh.ts";
-import { addJobControlCommands } from "./commands/jobs/control.ts";
-import { addDataCommands } from "./commands/jobs/data.ts";
-import { addGetCommand } from "./commands/jobs/get.ts";
-import { addListCommand } from "./commands/jobs/list.ts";
-import { addLogCommands } from "./commands/jobs/logs.ts";
-import { addMetricsCommand } from "./commands/jobs/metrics.ts";
-import { addNotifyCommands } from "./commands/jobs/notify.ts";
-import { addRerunCommand } from "./commands/jobs/rerun.ts";
-import { addSecretCommands } from "./commands/jobs/secrets.ts";
-import { addShowCommands } from "./commands/jobs/show.ts";
-import { addSlurmCommands } from "./commands/jobs/slurm.ts";
-import { addSubmitCommands } from "./commands/jobs/submit.ts";
-import { addWatchCommand } from "./commands/jobs/watch.ts";
-import { addAccessCommands } from "./commands/lab/access.ts";
-import { addBackupCommands } from "./commands/lab/backup.ts";
-import { addDashboardCommand } from "./commands/lab/dashboard.ts";
-import { addExportCommand } from "./commands/lab/export.ts";
-import { addQueueCommands } from "./commands/lab/queues.ts";
-import { addSettingsCommand } from "./commands/lab/settings.ts";
-import { addUserCommands } from "./commands/lab/users.ts";
-import { addWorkerCommands } from "./commands/lab/workers.ts";
+// Every command, under its heading in `labq --help`. Only the module of the command that was asked for is loaded.
+import type { Command } from "commander";
 import { rootCommand } from "./parsing/root-command.ts";
 
-export const program = rootCommand();
+/** The names of a module's commands, and how to load the function that adds them. */
+type Entry = [names: string, load: () => Promise<(program: Command) => void>];
 
-program.commandsGroup("Jobs:");
-for (const add of [
-  addSubmitCommands,
-  addRerunCommand,
-  addListCommand,
-  addShowCommands,
-  addLogCommands,
-  addMetricsCommand,
-  addWatchCommand,
-  addJobControlCommands,
-  addGetCommand,
-  addDataCommands,
-  addSecretCommands,
-  addNotifyCommands,
-  addSlurmCommands,
-])
-  add(program);
-program.commandsGroup("Into a running job:");
-for (const add of [addEnterCommands, addCopyCommand, addForwardCommands, addSshCommands]) add(program);
-program.commandsGroup("The lab:");
-for (const add of [
-  addWorkerCommands,
-  addQueueCommands,
-  addUserCommands,
-  addAccessCommands,
-  addDashboardCommand,
-  addSettingsCommand,
-  addExportCommand,
-  addBackupCommands,
-])
-  add(program);
-program.commandsGroup("Running labq:");
-for (const add of [addAgentCommand, addDoctorCommand, addClusterCommands, addDevCommand, addLoadTestCommand])
-  add(program);
+export const GROUPS: Record<string, Entry[]> = {
+  "Start jobs:": [
+    ["run submit", async () => (await import("./commands/jobs/submit.ts")).addSubmitCommands],
+    ["rerun", async () => (await import("./commands/jobs/rerun.ts")).addRerunCommand],
+    ["slurm", async () => (await import("./commands/jobs/slurm.ts")).addSlurmCommands],
+  ],
+  "See how they are doing:": [
+    ["ls", async () => (await import("./commands/jobs/list.ts")).addListCommand],
+    ["show why", async () => (await import("./commands/jobs/show.ts")).addShowCommands],
+    ["logs wait", async () => (await import("./commands/jobs/logs.ts")).addLogCommands],
+    ["watch", async () => (await import("./commands/jobs/watch.ts")).addWatchCommand],
+    ["metrics", async () => (await import("./commands/jobs/metrics.ts")).addMetricsCommand],
+    ["notify", async () => (await import("./commands/jobs/notify.ts")).addNotifyCommands],
+    ["dashboard", async () => (await import("./commands/lab/dashboard.ts")).addDashboardCommand],
+  ],
+  "Stop or change them:": [
+    [
+      "cancel retry requeue signal change extend hold release priority",
+      async () => (await import("./commands/jobs/control.ts")).addJobControlCommands,
+    ],
+  ],
+  "Bring data, and fetch results:": [
+    ["data", async () => (await import("./commands/jobs/data.ts")).addDataCommands],
+    ["secret", async () => (await import("./commands/jobs/secrets.ts")).addSecretCommands],
+    ["get", async () => (await import("./commands/jobs/get.ts")).addGetCommand],
+  ],
+  "Work inside a running job:": [
+    ["exec shell step end-step", async () => (await import("./commands/entering/enter.ts")).addEnterCommands],
+    ["cp", async () => (await import("./commands/entering/copy.ts")).addCopyCommand],
+    ["forward notebook", async () => (await import("./commands/entering/forward.ts")).addForwardCommands],
+    ["ssh-config ssh-proxy", async () => (await import("./commands/entering/ssh.ts")).addSshCommands],
+  ],
+  "See and share the machines:": [
+    ["workers gpus worker", async () => (await import("./commands/lab/workers.ts")).addWorkerCommands],
+    ["queue usage", async () => (await import("./commands/lab/queues.ts")).addQueueCommands],
+  ],
+  "Set up this computer:": [
+    ["login token", async () => (await import("./commands/lab/access.ts")).addAccessCommands],
+    ["doctor", async () => (await import("./commands/deployment/doctor.ts")).addDoctorCommand],
+    ["agent", async () => (await import("./commands/deployment/agent.ts")).addAgentCommand],
+    ["dev", async () => (await import("./commands/deployment/dev.ts")).addDevCommand],
+  ],
+  "Look after the lab:": [
+    ["user audit", async () => (await import("./commands/lab/users.ts")).addUserCommands],
+    ["settings", async () => (await import("./commands/lab/settings.ts")).addSettingsCommand],
+    ["export", async () => (await import("./commands/lab/export.ts")).addExportCommand],
+    ["backup restore", async () => (await import("./commands/lab/backup.ts")).addBackupCommands],
+    ["cluster", async () => (await import("./commands/deployment/clusters.ts")).addClusterCommands],
+    ["loadtest", async () => (await import("./commands/deployment/loadtest.ts")).addLoadTestCommand],
+    ["step-runner", async () => (await import("./commands/deployment/step-runner.ts")).addStepRunnerCommand],
+  ],
+};
+
+/** With the command of that name. Without such a command it has them all, for the help and for "did you mean". */
+export async function loadProgram(name = ""): Promise<Command> {
+  const program = rootCommand();
+  const all = Object.entries(GROUPS).flatMap(([heading, entries]) =>
+    entries.map(([names, load]) => ({ heading, names, load })),
+  );
+  const named = all.filter(({ names }) => names.split(" ").includes(name));
+  for (const { heading, load } of named.length > 0 ? named : all) (await load())(program.commandsGroup(heading));
+  return program;
+}

@@ -20,8 +20,7 @@ export async function shareLabq(dir: string): Promise<void> {
   if (!isPublic(node)) node = await copyNode(node, path.join(dir, "node"));
   if (!isPublic(bin)) {
     const root = path.join(bin, "..", "..");
-    // Nothing is removed, since an srun that an earlier agent's job started may yet load its own chunks.
-    for (const file of fs.globSync(["package.json", "bin/*.js", "dist/cli.js", "dist/chunks/*.js"], { cwd: root }))
+    for (const file of fs.globSync(["package.json", "bin/*.js", "dist/cli.js"], { cwd: root }))
       await copyFile(path.join(root, file), path.join(dir, file));
     bin = path.join(dir, path.relative(root, bin));
   }

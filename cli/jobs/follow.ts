@@ -1,8 +1,9 @@
 import { Backoff, sleep } from "../../src/client/backoff.ts";
 import type { Client } from "../../src/client/client.ts";
 import { followLog, type LogAddress } from "../../src/client/logs.ts";
-import { waitForJob } from "../../src/client/watch.ts";
-import { hasEnded, type JobView } from "../../src/protocol/job.ts";
+import { JobWatch, waitForJob } from "../../src/client/watch.ts";
+import type { JobView } from "../../src/protocol/job.ts";
+import { hasEnded } from "../../src/protocol/job-states.ts";
 import type { LogChunk } from "../../src/protocol/log-stream.ts";
 import { printLog, printWithPrefix } from "../terminal/log-printer.ts";
 import { say } from "../terminal/output.ts";
@@ -57,6 +58,12 @@ function reportPreparation(id: number): { note(job: JobView): void } & Disposabl
 
 /** Waits for an attempt's command to start, or the job to end, and meanwhile says why the job waits. */
 export async function waitForAttempt(client: Client, id: number, attempt: number): Promise<JobView> {
+  const watch = new JobWatch(client, id, sayOutage);
+  return await watchForAttempt(client, watch, attempt).finally(() => watch.close());
+}
+
+async function watchForAttempt(client: Client, watch: JobWatch, attempt: number): Promise<JobView> {
+  const { id } = watch;
   let told: string | undefined;
   let isAsking = false;
   let isOver = false;
@@ -89,19 +96,26 @@ export async function waitForAttempt(client: Client, id: number, attempt: number
     if (isOffered(job) && !isAsking) void askAfterOffer();
     return isOver;
   };
-  return await waitForJob(client, id, isAwaited, sayOutage);
+  return await watch.until(isAwaited);
 }
 
 /** Streams each attempt's log from `first` on, and returns the job when it has ended. */
 export async function followJob(client: Client, first: Omit<LogAddress, "rank">, ranks: number[]): Promise<JobView> {
   const { id } = first;
-  for (let { attempt } = first; ; attempt++) {
-    const job = await waitForAttempt(client, id, attempt);
-    if (job.attempt < attempt) {
-      sayIfLogIsMissing(job);
-      return job;
+  // One socket serves to the end, since each new one costs three round trips.
+  const watch = new JobWatch(client, id, sayOutage);
+  try {
+    for (let { attempt } = first; ; attempt++) {
+      const job = await watchForAttempt(client, watch, attempt);
+      if (job.attempt < attempt) {
+        // This view may be from before the log was given up.
+        sayIfLogIsMissing(job.logState === "pending" ? await waitForJob(client, id, () => true, sayOutage) : job);
+        return job;
+      }
+      if (attempt > first.attempt) say(`job ${id} starts attempt ${attempt}`);
+      await printRanks(ranks, (rank) => followLog(client, { id, attempt, rank }, sayOutage));
     }
-    if (attempt > first.attempt) say(`job ${id} starts attempt ${attempt}`);
-    await printRanks(ranks, (rank) => followLog(client, { id, attempt, rank }, sayOutage));
+  } finally {
+    await watch.close();
   }
 }

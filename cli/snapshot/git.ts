@@ -29,7 +29,7 @@ export interface Repository {
 
 /** The repository that `dir` is in. Undefined if there is none, or no git program. */
 export function askGit(dir: string): Repository | undefined {
-  const found = git(dir, "rev-parse", "--is-inside-work-tree", "--show-cdup");
+  const found = git(dir, "rev-parse", "--is-inside-work-tree", "--show-cdup", "--git-path", "info/exclude");
   if (found.status !== 0) {
     // A Mac without the developer tools has a git program that only fails.
     if (git(dir, "--version").status !== 0) return undefined;
@@ -37,7 +37,7 @@ export function askGit(dir: string): Repository | undefined {
     say(`Git finds no repository at ${dir}, so its tracked files and your global ignore file are not considered`);
     return undefined;
   }
-  const [isInWorkTree, upward = ""] = found.stdout.split("\n");
+  const [isInWorkTree, upward = "", ...excludePath] = found.stdout.split("\n");
   if (isInWorkTree !== "true") return undefined;
 
   const ask = (...args: string[]) => {
@@ -50,7 +50,7 @@ export function askGit(dir: string): Repository | undefined {
   const configHome = process.env.XDG_CONFIG_HOME || path.join(os.homedir(), ".config");
   const excludeFiles = [
     path.resolve(top, ask("config", "--path", "core.excludesFile") ?? path.join(configHome, "git", "ignore")),
-    path.resolve(dir, ask("rev-parse", "--git-path", "info/exclude") ?? ""),
+    path.resolve(dir, excludePath.join("\n").replace(/\n$/, "")),
   ];
   const ignoresCase = ask("config", "--bool", "core.ignoreCase") === "true";
   // On a Mac, the index and the disk may spell one name with different accents or case.
@@ -58,13 +58,14 @@ export function askGit(dir: string): Repository | undefined {
   const tracked = new Set(keyOf(ask("ls-files", "-z") ?? "").split("\0"));
   const parents = new Set([...tracked].map((file) => path.dirname(file)));
   for (const parent of parents) parents.add(path.dirname(parent));
+  const prefix = path.join(dir, "/");
   return {
     top,
     // These files are often links into a folder of dotfiles, and Git follows such links.
     excludeFiles: excludeFiles.filter((file) => fs.existsSync(file)).map((file) => fs.realpathSync(file)),
     ignoresCase,
     tracks(file, isFolder) {
-      const key = keyOf(path.relative(dir, file));
+      const key = keyOf(file.slice(prefix.length));
       return tracked.has(key) || (isFolder && parents.has(key));
     },
   };

@@ -18,6 +18,8 @@ export interface Survey {
   members: (Member & { sizeBytes: number })[];
   /** Folders that are kept although nothing in them is sent. */
   emptyFolders: string[];
+  /** Of the files among the members, in their order. */
+  stats: fs.Stats[];
   root: string;
   leftOut: string[];
   sizeBytes: number;
@@ -29,16 +31,17 @@ export function surveyFolder(given: string, included: string[] = []): Survey {
   const root = fs.realpathSync(given);
   const forced = included.map((file) => requireWithin(root, file));
   const { dev } = fs.statSync(root);
-  const survey: Survey = { root, members: [], emptyFolders: [], leftOut: [], sizeBytes: 0 };
+  const survey: Survey = { root, members: [], stats: [], emptyFolders: [], leftOut: [], sizeBytes: 0 };
 
   /** `rules` is null where only included paths are sent: inside one, or in an excluded folder on the way to one. */
   const visit = (dir: string, rules: IgnoreRules | null) => {
     const countBefore = countOf(survey);
+    const folder = path.relative(root, dir);
     for (const name of fs.readdirSync(dir).sort()) {
       // Enough files to name the largest folders in the error, without walking a whole disk.
       if (countOf(survey) > ENTRIES_MAX) return;
       const file = path.join(dir, name);
-      const relative = path.relative(root, file);
+      const relative = folder === "" ? name : `${folder}/${name}`;
       const stat = fs.lstatSync(file, { throwIfNoEntry: false });
       // Node garbles a name that is not UTF-8, so lstat does not find the file.
       if (!stat) survey.leftOut.push(relative);
@@ -46,13 +49,14 @@ export function surveyFolder(given: string, included: string[] = []): Survey {
       const isForced = forced.some((each) => isInside(each, file));
       const isWanted =
         isForced || (rules !== null && (stat.dev === dev || !stat.isDirectory()) && !isLeftOut(file, stat, rules));
-      const member = isWanted ? memberOf(root, relative, stat) : undefined;
+      const member = isWanted ? memberOf(file, relative, stat) : undefined;
+      if (member && stat.isFile()) survey.stats.push(stat);
       if (member) survey.members.push(member);
       else if (stat.isDirectory() && (isWanted || forced.some((each) => isInside(file, each))))
         visit(file, isWanted && !isForced ? (rules?.within(file) ?? null) : null);
       else survey.leftOut.push(relative + (stat.isDirectory() ? "/" : ""));
     }
-    if (dir !== root && countOf(survey) === countBefore) survey.emptyFolders.push(path.relative(root, dir));
+    if (dir !== root && countOf(survey) === countBefore) survey.emptyFolders.push(folder);
   };
   visit(root, forced.includes(root) ? null : IgnoreRules.at(root));
 
@@ -110,8 +114,7 @@ function isLeftOut(file: string, stat: fs.Stats, rules: IgnoreRules): boolean {
   return stat.isDirectory() && ENVIRONMENT_MARKS.some((mark) => fs.existsSync(path.join(file, mark)));
 }
 
-function memberOf(root: string, relative: string, stat: fs.Stats): Survey["members"][number] | undefined {
-  const file = path.join(root, relative);
+function memberOf(file: string, relative: string, stat: fs.Stats): Survey["members"][number] | undefined {
   if (stat.isFile())
     return {
       path: relative,

@@ -10,11 +10,12 @@ import { formatBytes, formatList, plural } from "../../src/protocol/format.ts";
 import type { JobSpec } from "../../src/protocol/job-spec.ts";
 import { say } from "../terminal/output.ts";
 import { readCommit } from "./git.ts";
+import { fingerprintOf, type Hashes, recall, remember } from "./remembered.ts";
 import { archiveMembersOf, type Survey, surveyFolder } from "./survey.ts";
 
 const UPLOAD_PATIENCE_MS = 120_000;
 
-/** Packs the folder, and uploads the archive unless it is already stored. Returns the spec's fields that name it. */
+/** Packs and uploads the folder, unless it is already stored. Returns the spec's fields that name it. */
 export async function uploadSnapshot(
   client: Client,
   dir: string,
@@ -27,23 +28,35 @@ export async function uploadSnapshot(
   const survey = surveyFolder(dir, included);
   for (const file of deps) requireDepsFile(survey, file);
   const { members, leftOut, sizeBytes } = survey;
-  const [archive, codeContents] = await Promise.all([
-    packArchive(archiveMembersOf(survey)),
-    hasKey ? hashContents(survey) : undefined,
-  ]);
-  const params = { sha256: hashOf(archive) };
-  const isStored = await client
-    .call("getSnapshot", { params })
-    .then(Boolean, (error) => (hasStatus(error, 404) ? false : Promise.reject(error)));
+  const { hashes, archive } = await packUnlessStored(client, survey, hasKey);
   const rest = leftOut.length > 0 ? `; left out ${formatList(leftOut, 8)} (--include PATH sends a path anyway)` : "";
-  say(
-    `code: ${plural(members.length, "file")}, ${formatBytes(sizeBytes)}${isStored ? ", uploaded before" : ""}${rest}`,
-  );
-  if (!isStored)
+  say(`code: ${plural(members.length, "file")}, ${formatBytes(sizeBytes)}${archive ? "" : ", uploaded before"}${rest}`);
+  if (archive)
     await client
       .with({ patienceMs: UPLOAD_PATIENCE_MS })
-      .retrying(() => client.upload("PUT", pathOf("putSnapshot", { params }), archive));
-  return { code: params.sha256, codeContents, git: await git };
+      .retrying(() => client.upload("PUT", pathOf("putSnapshot", { params: { sha256: hashes.code } }), archive));
+  return { ...hashes, git: await git };
+}
+
+/** The archive is left out if the deployment has it. Only the deployment knows: it may have expired, or be another's. */
+async function packUnlessStored(
+  client: Client,
+  survey: Survey,
+  hasKey: boolean,
+): Promise<{ hashes: Hashes; archive?: Buffer }> {
+  const isStored = (sha256: string) =>
+    client
+      .call("getSnapshot", { params: { sha256 } })
+      .then(Boolean, (error) => (hasStatus(error, 404) ? false : Promise.reject(error)));
+  const members = archiveMembersOf(survey);
+  const fingerprint = fingerprintOf(members, survey.stats, hasKey);
+  const known = recall(fingerprint);
+  if (known && (await isStored(known.code))) return { hashes: known };
+
+  const [archive, codeContents] = await Promise.all([packArchive(members), hasKey ? hashContents(survey) : undefined]);
+  const hashes = { code: hashOf(archive), codeContents };
+  remember(fingerprint, hashes);
+  return hashes.code !== known?.code && (await isStored(hashes.code)) ? { hashes } : { hashes, archive };
 }
 
 function requireDepsFile({ root, members }: Survey, file: string): void {

@@ -1,4 +1,4 @@
-import { type AnswerOf, type EndpointName, endpoints, type RequestOf, splitRoute } from "../protocol/endpoints.ts";
+import type { AnswerOf, EndpointName, RequestOf } from "../protocol/endpoints.ts";
 import { formatDuration } from "../protocol/format.ts";
 import type { JobView } from "../protocol/job.ts";
 import type { JobSpecInput } from "../protocol/job-spec.ts";
@@ -6,6 +6,7 @@ import { BATCH_BYTES_MAX, BATCH_JOBS_MAX } from "../protocol/limits.ts";
 import { VERSION } from "../protocol/version.ts";
 import { Backoff, sleep } from "./backoff.ts";
 import { isTransient, RequestError, refusalOf, unanswered } from "./errors.ts";
+import { ROUTES } from "./routes.ts";
 import type { Body, Reply, Sending, SocketListener, Transport } from "./transport.ts";
 
 const ANSWER_TIMEOUT_MS = 30_000;
@@ -188,7 +189,7 @@ export class Client {
 
   #request(name: EndpointName, parts: Parts): Promise<Uint8Array> {
     const init = {
-      method: splitRoute(endpoints[name]).method,
+      method: ROUTES[name].method,
       headers: { ...this.#headers(), "content-type": "application/json", ...parts.headers },
       body: JSON.stringify(parts.body),
     };
@@ -243,9 +244,7 @@ export function keySeries(): () => string {
 }
 
 export function pathOf(name: EndpointName, { params = {}, query = {} }: Parts): string {
-  const path = splitRoute(endpoints[name]).path.replace(/\{(\w+)\}/g, (_, param: string) =>
-    encodeURIComponent(`${params[param]}`),
-  );
+  const path = ROUTES[name].path.replace(/\{(\w+)\}/g, (_, param: string) => encodeURIComponent(`${params[param]}`));
   const given = Object.entries(query).filter(([, value]) => value !== undefined);
   return given.length > 0
     ? `${path}?${new URLSearchParams(given.map(([key, value]): [string, string] => [key, `${value}`]))}`

@@ -39,19 +39,40 @@ async function* messagesOf<T>(
   }
 }
 
+/** A job's views, in order, for waiting on one thing after another over the same socket. */
+export class JobWatch {
+  readonly id: number;
+  readonly #views: AsyncGenerator<JobView, never>;
+  #latest: JobView | undefined;
+
+  constructor(client: Client, id: number, onOutage?: OnOutage) {
+    this.id = id;
+    this.#views = messagesOf<JobView>(
+      (listener) => client.connect("watchJob", { params: { id }, query: {} }, listener),
+      onOutage,
+    );
+  }
+
+  /** Resolves with the first view that satisfies `isAwaited`, from the last one that it resolved with. */
+  async until(isAwaited: (job: JobView) => boolean): Promise<JobView> {
+    while (!this.#latest || !isAwaited(this.#latest)) this.#latest = (await this.#views.next()).value;
+    return this.#latest;
+  }
+
+  async close(): Promise<void> {
+    await this.#views.return(undefined as never);
+  }
+}
+
 /** Resolves with the first view of the job that satisfies `isAwaited`. */
-export async function waitForJob(
+export function waitForJob(
   client: Client,
   id: number,
   isAwaited: (job: JobView) => boolean,
   onOutage?: OnOutage,
 ): Promise<JobView> {
-  const views = messagesOf<JobView>(
-    (listener) => client.connect("watchJob", { params: { id }, query: {} }, listener),
-    onOutage,
-  );
-  for await (const job of views) if (isAwaited(job)) return job;
-  throw new Error("the job's watch ended unexpectedly");
+  const watch = new JobWatch(client, id, onOutage);
+  return watch.until(isAwaited).finally(() => watch.close());
 }
 
 /** Every event after `afterSeq`, once and in order. The first page may be empty, and gives the counts. */

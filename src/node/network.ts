@@ -1,19 +1,14 @@
 // How Node reaches a deployment. One rule picks the proxy for requests and sockets alike.
 // Requests use node:http, because `fetch` would add a tenth to an agent's memory.
 import { addAbortListener } from "node:events";
-import type { ClientRequestArgs, IncomingMessage } from "node:http";
+import type { Agent, ClientRequestArgs, IncomingMessage } from "node:http";
 import { pipeline, Readable } from "node:stream";
-import { arrayBuffer } from "node:stream/consumers";
 import { checkServerIdentity, type PeerCertificate } from "node:tls";
 import { createGunzip } from "node:zlib";
 import { getProxyForUrl } from "proxy-from-env";
-import WebSocket from "ws";
+import { WebSocket } from "ws";
 import { Client } from "../client/client.ts";
 import type { Reply, Sending, SocketListener, Transport } from "../client/transport.ts";
-
-// Importing node:http would load `fetch` too, for the WebSocket class that it exports.
-const http = process.getBuiltinModule("node:http");
-const https = process.getBuiltinModule("node:https");
 
 const HANDSHAKE_TIMEOUT_MS = 15_000;
 const CLOSE_TIMEOUT_MS = 1000;
@@ -45,8 +40,8 @@ export function createClient(url: string, token: string): Client {
   return new Client({ url, token, headers, transport, onLongWait: (message) => console.error(`labq: ${message}`) });
 }
 
-/** Connection pools for requests. Each WebSocket has a connection of its own. */
-const [httpPool, httpsPool] = [new http.Agent(KEEP_ALIVE), new https.Agent(KEEP_ALIVE)];
+/** Connection pools for requests, by protocol. Each WebSocket has a connection of its own. */
+const pools: Record<string, Agent> = {};
 
 /** Aborting the signal closes the connection to a proxy that never answers. */
 async function routeTo(url: URL, proxy: string, signal: AbortSignal): Promise<ClientRequestArgs> {
@@ -67,8 +62,10 @@ async function send(url: URL, { body = "", ...sending }: Sending, route: ClientR
     ...(sending.method !== "GET" && { "content-length": length }),
   };
   const { promise, resolve, reject } = Promise.withResolvers<Reply>();
-  const [protocol, agent] = url.protocol === "https:" ? [https, httpsPool] : [http, httpPool];
-  const request = protocol.request(url, { agent, ...route, ...sending, headers });
+  // Importing node:http would load `fetch` too, for the WebSocket class that it exports.
+  const protocol = process.getBuiltinModule(url.protocol === "https:" ? "node:https" : "node:http");
+  pools[url.protocol] ??= new protocol.Agent(KEEP_ALIVE);
+  const request = protocol.request(url, { agent: pools[url.protocol], ...route, ...sending, headers });
   request.on("error", reject).on("response", (response) => resolve(replyOf(response)));
   if (body instanceof Blob) pipeline(Readable.from(body.stream()), request, (error) => error && reject(error));
   else request.end(body);
@@ -85,7 +82,7 @@ function replyOf(response: IncomingMessage): Reply {
     ok: status >= 200 && status < 300,
     headers: { get: (name) => headers[name]?.toString() ?? null },
     body,
-    arrayBuffer: () => arrayBuffer(body),
+    arrayBuffer: async () => new Uint8Array(Buffer.concat(await body.toArray())).buffer,
   };
 }
 

@@ -1,24 +1,13 @@
 import * as z from "zod";
 import { jobId, reason, timestamp } from "./fields.ts";
 import { jobSpec } from "./job-spec.ts";
+import { JOB_STATES } from "./job-states.ts";
 import { metricValues } from "./metrics.ts";
 import { stepView } from "./step.ts";
 
-export const LIVE_STATES = ["starting", "running", "unreachable", "stopping"] as const;
-export const ENDED_STATES = ["succeeded", "failed", "cancelled"] as const;
-export const JOB_STATES = ["queued", ...LIVE_STATES, ...ENDED_STATES] as const;
+export * from "./job-states.ts";
 
 export const jobState = z.enum(JOB_STATES).meta({ id: "JobState" });
-export type JobState = z.infer<typeof jobState>;
-export type EndedState = (typeof ENDED_STATES)[number];
-
-export function hasEnded(state: JobState): state is EndedState {
-  return ENDED_STATES.some((ended) => ended === state);
-}
-
-export function isLive(state: JobState): boolean {
-  return LIVE_STATES.some((live) => live === state);
-}
 
 export const HISTORY_ITEMS_MAX = 20;
 export const USAGE_POINTS_MAX = 120;

@@ -1,7 +1,7 @@
 // People's scripts rely on every line of surface.txt. Add to it, and never take from it.
 import fs from "node:fs";
 import { expect, test } from "vitest";
-import { program } from "../../cli/program.ts";
+import { loadProgram } from "../../cli/program.ts";
 
 const promised = fs
   .readFileSync(new URL("surface.txt", import.meta.url), "utf8")
@@ -25,8 +25,8 @@ function surfaceOf(command, parents = []) {
   ];
 }
 
-test("no command or option that has been released is gone, and each new one is listed", () => {
-  const offered = surfaceOf(program);
+test("no command or option that has been released is gone, and each new one is listed", async () => {
+  const offered = surfaceOf(await loadProgram());
   expect({
     removed: promised.filter((line) => !offered.includes(line)),
     unlisted: offered.filter((line) => !promised.includes(line)),

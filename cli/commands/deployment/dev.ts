@@ -18,8 +18,8 @@ import { print, say } from "../../terminal/output.ts";
 import { untilInterrupted } from "../../terminal/signals.ts";
 import { createDashboardLink } from "../lab/dashboard.ts";
 
-/** After bundling, this code runs from dist/chunks. */
-const DIST_DIR = path.join(import.meta.dirname, "..");
+/** After bundling, this code runs from dist. */
+const DIST_DIR = import.meta.dirname;
 
 export function addDevCommand(program: Command): void {
   defineCommand(

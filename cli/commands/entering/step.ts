@@ -14,7 +14,6 @@ import { parseCount } from "../../parsing/units.ts";
 import { connectForSlurm } from "../../slurm/login.ts";
 import { say } from "../../terminal/output.ts";
 import { onInterrupt } from "../../terminal/signals.ts";
-import { addStepRunnerCommand } from "../deployment/step-runner.ts";
 
 /** As `labq exec` has it. */
 const OWN_FAILURE = 255;
@@ -56,7 +55,6 @@ export function addStepCommands(program: Command): void {
         ranks.map((rank) => endRemoteTasks(client, { jobId: Number(job), rank: Number(rank), id })),
       );
     });
-  addStepRunnerCommand(program);
 }
 
 async function runStep(reference: string, command: string[], options: StepOptions): Promise<number> {

@@ -7,7 +7,8 @@ import {
   formatNumber,
   plural,
 } from "../../../src/protocol/format.ts";
-import { type AttemptView, isLive, type JobView } from "../../../src/protocol/job.ts";
+import type { AttemptView, JobView } from "../../../src/protocol/job.ts";
+import { isLive } from "../../../src/protocol/job-states.ts";
 import { MIB_PER_GB } from "../../../src/protocol/limits.ts";
 import { formatMetric } from "../../../src/protocol/metrics.ts";
 import type { WorkerView } from "../../../src/protocol/worker.ts";

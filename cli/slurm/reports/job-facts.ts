@@ -2,7 +2,7 @@
 
 import path from "node:path";
 import { SetupError } from "../../../src/node/setup-error.ts";
-import { hasEnded } from "../../../src/protocol/job.ts";
+import { hasEnded } from "../../../src/protocol/job-states.ts";
 import { expandFileName } from "../../../src/protocol/slurm/file-names.ts";
 import { USUAL_PRIORITY } from "../../../src/protocol/slurm/job.ts";
 import type { ListedJob } from "./jobs.ts";

@@ -1,6 +1,6 @@
 // A job's steps as Slurm lists them: its script as the step "batch", and then those of srun.
 
-import { hasEnded } from "../../../src/protocol/job.ts";
+import { hasEnded } from "../../../src/protocol/job-states.ts";
 import { cpusOf, exitOf, exitOfJob, type Resources, resourcesOf, type State, stateOf } from "./job-facts.ts";
 import type { ListedJob } from "./jobs.ts";
 
