@@ -99,8 +99,8 @@ export function addQueueCommands(program: Command): void {
       const rows = answer.usage.map(({ owner, queue, gpuHours, cpuHours }) => [
         owner,
         queue,
-        gpuHours.toFixed(2),
-        cpuHours.toFixed(2),
+        formatHours(gpuHours),
+        formatHours(cpuHours),
       ]);
       print(
         options,
@@ -142,6 +142,10 @@ async function setQueue(name: string, options: SetOptions): Promise<void> {
   const people = named.length > 0 ? (await client.call("listUsers")).users.map((person) => person.name) : [];
   for (const stranger of named.filter((member) => !people.includes(member)))
     say(`there is no person ${stranger} yet; whoever is added under that name will be a member`);
+}
+
+function formatHours(hours: number): string {
+  return hours > 0 && hours < 0.005 ? "<0.01" : hours.toFixed(2);
 }
 
 function notesOf({ name, boost, idleLimitSeconds, shareLogs, lastWebhookFailure: failure }: QueueView): string[] {

@@ -46,13 +46,8 @@ export function removeUser(
     };
   }
   for (const { record } of [...cluster.scheduling.fleet.owned]) {
-    if (isOwnedBy(record, name))
-      cluster.workerWriter.save(
-        withOwners(
-          record,
-          record.owners?.filter((owner) => owner !== name),
-        ),
-      );
+    const others = record.owners?.filter((owner) => owner !== name);
+    if (isOwnedBy(record, name)) cluster.workerWriter.save(withOwners(record, others));
   }
   cluster.notices.forgetPerson(name);
   stores.people.delete(name);

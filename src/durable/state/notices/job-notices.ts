@@ -102,6 +102,7 @@ function describeEvent(event: NotifyEvent, job: Job): string {
   const worker = attempt?.placements[attempt.verdict?.rank ?? 0]?.workerName;
   if (event === "start") return `${label} is starting on ${worker}`;
   if (event === "requeue") return `${label} is queued again: ${attempt?.verdict?.reason.message}`;
+  if (reason?.code === "cancelled") return `${label} was ${reason.message}`;
   if (state === "cancelled") return `${label} was cancelled${reason ? `: ${reason.message}` : ""}`;
   const seconds = attempt ? ((attemptEndMsOf(attempt) ?? 0) - attempt.startedAtMs) / 1000 : 0;
   return `${label} ${state} on ${worker} after ${formatDuration(seconds)}${reason ? `: ${reason.message}` : ""}`;
