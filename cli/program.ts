@@ -43,6 +43,13 @@ export const GROUPS: Record<string, Entry[]> = {
   ],
   "Set up this computer:": [
     ["login token", async () => (await import("./commands/lab/access.ts")).addAccessCommands],
+    [
+      "completion complete",
+      async () => {
+        const { addCompletionCommands } = await import("./commands/deployment/completion.ts");
+        return (program) => addCompletionCommands(program, loadProgram);
+      },
+    ],
     ["doctor", async () => (await import("./commands/deployment/doctor.ts")).addDoctorCommand],
     ["agent", async () => (await import("./commands/deployment/agent.ts")).addAgentCommand],
     ["dev", async () => (await import("./commands/deployment/dev.ts")).addDevCommand],
@@ -66,5 +73,5 @@ export async function loadProgram(name = ""): Promise<Command> {
   );
   const named = all.filter(({ names }) => names.split(" ").includes(name));
   for (const { heading, load } of named.length > 0 ? named : all) (await load())(program.commandsGroup(heading));
-  return program;
+  return program.commandsGroup("Get help:").helpCommand(true);
 }

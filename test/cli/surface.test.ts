@@ -1,8 +1,9 @@
 // People's scripts rely on every line of surface.txt. Add to it, and never take from it.
 import fs from "node:fs";
 import { expect, test } from "vitest";
-import { loadProgram } from "../../cli/program.ts";
+import { GROUPS, loadProgram } from "../../cli/program.ts";
 
+const program = await loadProgram();
 const promised = fs
   .readFileSync(new URL("surface.txt", import.meta.url), "utf8")
   .trim()
@@ -25,10 +26,17 @@ function surfaceOf(command, parents = []) {
   ];
 }
 
-test("no command or option that has been released is gone, and each new one is listed", async () => {
-  const offered = surfaceOf(await loadProgram());
+test("no command or option that has been released is gone, and each new one is listed", () => {
+  const offered = surfaceOf(program);
   expect({
     removed: promised.filter((line) => !offered.includes(line)),
     unlisted: offered.filter((line) => !promised.includes(line)),
   }).toEqual({ removed: [], unlisted: [] });
+});
+
+test("each module is listed with just the commands that it adds, so that each command loads only its own", async () => {
+  for (const [names] of Object.values(GROUPS).flat()) {
+    const { commands } = await loadProgram(names.split(" ")[0]);
+    expect(commands.map((command) => command.name()).join(" ")).toBe(names);
+  }
 });
