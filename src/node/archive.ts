@@ -3,6 +3,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
+import { setImmediate } from "node:timers/promises";
 import { promisify } from "node:util";
 import zlib from "node:zlib";
 import tar from "tar-stream";
@@ -26,6 +27,10 @@ const MEMBERS_PER_FILE = 2;
 const OVERHEAD_BYTES_PER_MEMBER = 2 * KIB;
 /** Separates the times of files that are moved back from the future. */
 const TIME_GAP_SECONDS = 0.001;
+/** A smaller file is written in one call, since a stream costs more than the write. */
+const SMALL_FILE_BYTES_MAX = 256 * KIB;
+/** How many files get their times before other work has a turn. */
+const TIMES_PER_TURN = 256;
 const TOO_LARGE = "the archive is larger than a snapshot may be";
 
 /** The same members always give the same bytes. Time 0 in a header means that the member has no time. */
@@ -127,7 +132,14 @@ class Extraction {
       const target = path.join(this.#dir, ...parts);
       this.#makeFolders(type === "directory" ? parts : parts.slice(0, -1));
       if (type === "file") {
-        await pipeline(entry, fs.createWriteStream(target, { flags: "wx", mode: mode & 0o100 ? 0o755 : 0o644 }));
+        const permissions = mode & 0o100 ? 0o755 : 0o644;
+        if (size > SMALL_FILE_BYTES_MAX)
+          await pipeline(entry, fs.createWriteStream(target, { flags: "wx", mode: permissions }));
+        else
+          fs.writeFileSync(target, Buffer.concat(await Array.fromAsync(entry as AsyncIterable<Buffer>)), {
+            flag: "wx",
+            mode: permissions,
+          });
         this.#files.add(target);
         const seconds = secondsOf(entry.header);
         if (seconds > 0) this.#times.push({ file: target, seconds });
@@ -163,10 +175,11 @@ class Extraction {
     // The folder's time is by the clock that will stamp the job's files, which on NFS is the server's.
     const now = fs.statSync(this.#dir).mtimeMs / 1000;
     let previous = { seconds: Number.NaN, restored: now };
-    for (const { file, seconds } of this.#times.sort((a, b) => b.seconds - a.seconds)) {
+    for (const [index, { file, seconds }] of this.#times.sort((a, b) => b.seconds - a.seconds).entries()) {
       if (seconds !== previous.seconds)
         previous = { seconds, restored: seconds < previous.restored ? seconds : previous.restored - TIME_GAP_SECONDS };
-      await fs.promises.utimes(file, now, previous.restored);
+      fs.utimesSync(file, now, previous.restored);
+      if ((index + 1) % TIMES_PER_TURN === 0) await setImmediate();
     }
   }
 
