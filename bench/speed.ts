@@ -7,6 +7,7 @@ import { formatNumber } from "../src/protocol/format.ts";
 import { measureAgent } from "./speed/agent.ts";
 import { measureBatches, measureStarts, measureThroughput } from "./speed/beside-bullmq.ts";
 import { measureLives, measureOffers } from "./speed/beside-floor.ts";
+import { measureCommands } from "./speed/commands.ts";
 import { measureChurn, measureRegistration } from "./speed/connections.ts";
 import { measureWorkerCpu } from "./speed/cpu/routes.ts";
 import { measureData } from "./speed/data.ts";
@@ -30,6 +31,7 @@ const WORKS = {
   fleet: measureLargeFleet,
   neighbour: measureNeighbour,
   agent: measureAgent,
+  commands: measureCommands,
   enter: measureEntering,
   data: measureData,
   slurm: measureSlurm,

@@ -14,3 +14,8 @@ export function hasEnded(state: JobState): state is EndedState {
 export function isLive(state: JobState): boolean {
   return LIVE_STATES.some((live) => live === state);
 }
+
+export function progressOf(counts: Record<JobState, number>): { ended: number; total: number } {
+  const sum = (states: readonly JobState[]) => states.reduce((total, state) => total + counts[state], 0);
+  return { ended: sum(ENDED_STATES), total: Object.values(counts).reduce((a, b) => a + b) };
+}

@@ -1,8 +1,10 @@
 import * as z from "zod";
 import { durationSeconds, jobId, name, reason, timestamp } from "./fields.ts";
-import { ENDED_STATES, type JobState, jobState } from "./job.ts";
+import { jobState } from "./job.ts";
 import { closedObject } from "./validate.ts";
 import { webhookFailure, webhookUrl } from "./webhooks.ts";
+
+export { progressOf } from "./job-states.ts";
 
 const queueSettings = z.object({
   weight: z.number().min(1e-6).max(1e6).describe("Twice the weight is twice the share"),
@@ -108,9 +110,4 @@ export function byMostHeld(a: z.infer<typeof usageRow>, b: z.infer<typeof usageR
 
 export function emptyCounts(): Counts {
   return { queued: 0, starting: 0, running: 0, unreachable: 0, stopping: 0, succeeded: 0, failed: 0, cancelled: 0 };
-}
-
-export function progressOf(counts: Counts): { ended: number; total: number } {
-  const sum = (states: readonly JobState[]) => states.reduce((total, state) => total + counts[state], 0);
-  return { ended: sum(ENDED_STATES), total: Object.values(counts).reduce((a, b) => a + b) };
 }
