@@ -113,7 +113,8 @@ export async function followJob(client: Client, first: Omit<LogAddress, "rank">,
         return job;
       }
       if (attempt > first.attempt) say(`job ${id} starts attempt ${attempt}`);
-      await printRanks(ranks, (rank) => followLog(client, { id, attempt, rank }, sayOutage));
+      const isComplete = job.attempt === attempt && job.logState === "complete";
+      await printRanks(ranks, (rank) => followLog(client, { id, attempt, rank }, sayOutage, 0, isComplete));
     }
   } finally {
     await watch.close();

@@ -28,6 +28,7 @@ export async function* followLog(
   address: LogAddress,
   onOutage?: OnOutage,
   from = 0,
+  isKnownComplete = false,
 ): AsyncGenerator<LogChunk> {
   const backoff = new Backoff();
   let offset = from;
@@ -44,6 +45,7 @@ export async function* followLog(
 
   for (;;) {
     try {
+      if (isKnownComplete) return yield* counted(readLogPages(client, address, offset));
       if (yield* counted(streamFromAgent(client, address, offset))) return;
       // The state is read before the pages, so that a log that completes in between does not lose its last bytes.
       const { attempts } = await client.call("listAttempts", { params: { id: address.id } });
