@@ -1,6 +1,6 @@
 import type { Client } from "../../src/client/client.ts";
 import type { JobSpecInput } from "../../src/protocol/job-spec.ts";
-import { notifyEventsOf } from "../../src/protocol/webhooks.ts";
+import { notifyEventsOf } from "../../src/protocol/notify-events.ts";
 
 export const NO_WEBHOOK = 'you have no webhook, so you will not be notified unless you set one with "labq notify set"';
 

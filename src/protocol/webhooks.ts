@@ -2,7 +2,9 @@
 import * as z from "zod";
 import { timestamp } from "./fields.ts";
 import type { EndedState } from "./job.ts";
-import type { NOTIFY_EVENTS } from "./job-spec-table.ts";
+import type { NotifyEvent } from "./notify-events.ts";
+
+export * from "./notify-events.ts";
 
 const LOOPBACK_HOSTS = ["127.0.0.1", "localhost"];
 
@@ -35,7 +37,6 @@ export const webhookView = z
 export type WebhookFormat = z.infer<typeof webhookFormat>;
 export type WebhookFailure = z.infer<typeof webhookFailure>;
 export type WebhookView = z.infer<typeof webhookView>;
-export type NotifyEvent = (typeof NOTIFY_EVENTS)[number];
 
 /** One line of a message. */
 export interface Notice {
@@ -56,11 +57,6 @@ export interface Message {
   omittedFailures: number;
   /** The end of the log of the first job that failed. */
   log?: { jobId: number; text: string };
-}
-
-export function notifyEventsOf(spec: { notify?: boolean; notifyOn?: NotifyEvent[] }): NotifyEvent[] {
-  if (spec.notify === false) return [];
-  return spec.notifyOn ?? (spec.notify ? ["end"] : []);
 }
 
 /** By the shape of the URL. A self-hosted ntfy is known only if its host is named for it. */

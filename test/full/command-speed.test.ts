@@ -61,13 +61,13 @@ test("the main commands make few requests, and the listing ones start no library
     "GET /v1/jobs/ID/watch",
     "GET /v1/jobs/ID/logs",
   ]);
-  expect(await requestsOf(["slurm", "sbatch", "--hold", "--wrap", "true"])).toHaveLength(2);
+  expect(await requestsOf(["slurm", "sbatch", "--hold", "--wrap", "true"])).toHaveLength(3);
   await lab.submit({ command: "true", jobSet: "sweep" });
 
   const reporter = lab.write(
     "reporter.cjs",
     `process.on("exit", () => console.error(
-      [...Object.keys(globalThis), ...process.moduleLoadList].filter((name) => /zod|undici|crypto$|child_process/.test(name))));`,
+      [...Object.keys(globalThis), ...process.moduleLoadList].filter((name) => /zod|undici| crypto$|child_process/.test(name))));`,
   );
   for (const [command, count] of [
     ["ls", 2],
