@@ -115,6 +115,6 @@ test("segments keep a lost worker's log readable from any offset, and go when th
   await shipper.shipWhole();
   const bucket = await lab.miniflare.getR2Bucket("FILES");
   await expect
-    .poll(async () => (await bucket.list()).objects.map(({ key }) => key.split("/").at(-1)))
+    .poll(async () => (await bucket.list({ prefix: "default/logs/" })).objects.map(({ key }) => key.split("/").at(-1)))
     .toEqual(["whole"]);
 });
