@@ -3,7 +3,8 @@
 import type { Client } from "../../src/client/client.ts";
 import { hasStatus } from "../../src/client/errors.ts";
 import { followLog } from "../../src/client/logs.ts";
-import { hasEnded, type JobView } from "../../src/protocol/job.ts";
+import type { JobView } from "../../src/protocol/job.ts";
+import { hasEnded } from "../../src/protocol/job-states.ts";
 import { sayOutage, waitForAttempt } from "../jobs/follow.ts";
 import { printLog } from "../terminal/log-printer.ts";
 import { say } from "../terminal/output.ts";

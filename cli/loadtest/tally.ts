@@ -1,4 +1,4 @@
-import type { JobState } from "../../src/protocol/job.ts";
+import type { JobState } from "../../src/protocol/job-states.ts";
 import { type Counts, emptyCounts, type QueueView } from "../../src/protocol/queue.ts";
 
 /** The states of one load test's jobs. Jobs that earlier runs left in the same job sets are not counted. */

@@ -1,7 +1,8 @@
 // Jobs and job sets in a few words.
 import { formatDuration, formatMemory } from "../../src/protocol/format.ts";
-import { JOB_STATES, type JobView } from "../../src/protocol/job.ts";
+import type { JobView } from "../../src/protocol/job.ts";
 import type { JobSpec } from "../../src/protocol/job-spec.ts";
+import { JOB_STATES } from "../../src/protocol/job-states.ts";
 import { MIB_PER_GB } from "../../src/protocol/limits.ts";
 import type { Counts } from "../../src/protocol/queue.ts";
 

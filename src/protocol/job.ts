@@ -5,8 +5,6 @@ import { JOB_STATES } from "./job-states.ts";
 import { metricValues } from "./metrics.ts";
 import { stepView } from "./step.ts";
 
-export * from "./job-states.ts";
-
 export const jobState = z.enum(JOB_STATES).meta({ id: "JobState" });
 
 export const HISTORY_ITEMS_MAX = 20;

@@ -4,8 +4,6 @@ import { jobState } from "./job.ts";
 import { closedObject } from "./validate.ts";
 import { webhookFailure, webhookUrl } from "./webhooks.ts";
 
-export { progressOf } from "./job-states.ts";
-
 const queueSettings = z.object({
   weight: z.number().min(1e-6).max(1e6).describe("Twice the weight is twice the share"),
   maxGpus: z.number().min(0).nullable(),

@@ -1,10 +1,8 @@
 // Webhooks: a queue's, and a person's own.
 import * as z from "zod";
 import { timestamp } from "./fields.ts";
-import type { EndedState } from "./job.ts";
+import type { EndedState } from "./job-states.ts";
 import type { NotifyEvent } from "./notify-events.ts";
-
-export * from "./notify-events.ts";
 
 const LOOPBACK_HOSTS = ["127.0.0.1", "localhost"];
 

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { listJobs } from "../../cli/slurm/reports/jobs.ts";
 import { ApiError } from "../../src/protocol/errors.ts";
 import { FEATURES } from "../../src/protocol/features.ts";
-import { hasEnded } from "../../src/protocol/job.ts";
+import { hasEnded } from "../../src/protocol/job-states.ts";
 import { VirtualLab } from "../simulation/virtual-lab.ts";
 import { InjectedFault } from "../simulation/virtual-scheduler.ts";
 import { startLab } from "../support/lab.ts";

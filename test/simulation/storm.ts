@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { ApiError } from "../../src/protocol/errors.ts";
-import { hasEnded, isLive } from "../../src/protocol/job.ts";
+import { hasEnded, isLive } from "../../src/protocol/job-states.ts";
 import { emptyCounts } from "../../src/protocol/queue.ts";
 import { CALM } from "./cable.ts";
 import { SharingRules } from "./sharing-rules.ts";

@@ -3,7 +3,7 @@ import { startLocalCluster } from "../../cli/machine/local-cluster.ts";
 import { LABQ_BIN, PUBLIC_DIR } from "../../scripts/build.ts";
 import { readLogPages } from "../../src/client/logs.ts";
 import { createClient } from "../../src/node/network.ts";
-import { hasEnded } from "../../src/protocol/job.ts";
+import { hasEnded } from "../../src/protocol/job-states.ts";
 import { freePort, startCable, startProgram } from "./processes.ts";
 import { ProtocolWorker } from "./protocol-worker.ts";
 import { eventually, Scratch } from "./scratch.ts";

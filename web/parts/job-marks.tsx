@@ -1,5 +1,6 @@
-import { ENDED_STATES, type JobView, LIVE_STATES } from "../../src/protocol/job.ts";
-import { type Counts, progressOf } from "../../src/protocol/queue.ts";
+import type { JobView } from "../../src/protocol/job.ts";
+import { ENDED_STATES, LIVE_STATES, progressOf } from "../../src/protocol/job-states.ts";
+import type { Counts } from "../../src/protocol/queue.ts";
 import { formatCount } from "../format.ts";
 import { hrefOf, type Query } from "../route.ts";
 import { State } from "./marks.tsx";

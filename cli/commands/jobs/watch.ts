@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { watchJobSet } from "../../../src/client/watch.ts";
-import { progressOf } from "../../../src/protocol/queue.ts";
+import { progressOf } from "../../../src/protocol/job-states.ts";
 import { sayOutage } from "../../jobs/follow.ts";
 import { resolveJobSet } from "../../jobs/references.ts";
 import { connect } from "../../login.ts";

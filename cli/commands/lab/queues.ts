@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { SetupError } from "../../../src/node/setup-error.ts";
 import { formatDuration, formatNumber, isoTime, plural } from "../../../src/protocol/format.ts";
-import { LIVE_STATES } from "../../../src/protocol/job.ts";
+import { LIVE_STATES } from "../../../src/protocol/job-states.ts";
 import type { QueueView } from "../../../src/protocol/queue.ts";
 import { connect } from "../../login.ts";
 import { defineCommand, examples, type JsonOption } from "../../parsing/help.ts";

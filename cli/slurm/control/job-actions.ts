@@ -2,7 +2,7 @@
 
 import type { Client } from "../../../src/client/client.ts";
 import { SetupError } from "../../../src/node/setup-error.ts";
-import { hasEnded, isLive } from "../../../src/protocol/job.ts";
+import { hasEnded, isLive } from "../../../src/protocol/job-states.ts";
 import { plain } from "../../terminal/output.ts";
 import { labelOf } from "../reports/arrays.ts";
 import { type ListedJob, listJobs } from "../reports/jobs.ts";

@@ -3,7 +3,7 @@
 import type { Client } from "../../../src/client/client.ts";
 import { SetupError } from "../../../src/node/setup-error.ts";
 import type { RequestOf } from "../../../src/protocol/endpoints.ts";
-import { hasEnded } from "../../../src/protocol/job.ts";
+import { hasEnded } from "../../../src/protocol/job-states.ts";
 import { USUAL_PRIORITY } from "../../../src/protocol/slurm/job.ts";
 import { complain } from "../messages.ts";
 import type { ListedJob } from "../reports/jobs.ts";

@@ -7,7 +7,7 @@ import { SetupError } from "../../../src/node/setup-error.ts";
 import { ownCommand } from "../../../src/node/steps/step.ts";
 import { Watchdog } from "../../../src/node/steps/watchdog.ts";
 import { Visit } from "../../../src/node/visit.ts";
-import { hasEnded } from "../../../src/protocol/job.ts";
+import { hasEnded } from "../../../src/protocol/job-states.ts";
 import { waitForAttempt } from "../../jobs/follow.ts";
 import { complain } from "../messages.ts";
 import { type Submission, submitRequest } from "../submit/submit.ts";

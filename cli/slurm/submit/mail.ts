@@ -2,7 +2,7 @@
 
 import type { JobSpecInput } from "../../../src/protocol/job-spec.ts";
 import { NOTIFY_EVENTS } from "../../../src/protocol/job-spec-table.ts";
-import type { NotifyEvent } from "../../../src/protocol/webhooks.ts";
+import type { NotifyEvent } from "../../../src/protocol/notify-events.ts";
 
 const EVENTS_OF_TYPE = new Map<string, readonly NotifyEvent[]>([
   ["BEGIN", ["start"]],

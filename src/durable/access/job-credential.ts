@@ -3,8 +3,8 @@
 import type { Caller } from "../../protocol/access.ts";
 import type { EndpointName } from "../../protocol/endpoints.ts";
 import { ApiError, type Outcome } from "../../protocol/errors.ts";
-import { isLive } from "../../protocol/job.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
+import { isLive } from "../../protocol/job-states.ts";
 import { isAttemptOf, type Job } from "../../scheduling/model/job.ts";
 import type { Parts } from "../state/cluster.ts";
 import type { JobSet } from "../storage/job-sets.ts";

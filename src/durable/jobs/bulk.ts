@@ -2,8 +2,8 @@
 
 import { outcomeOf } from "../../protocol/errors.ts";
 import type { Reason } from "../../protocol/fields.ts";
-import { type EndedState, hasEnded } from "../../protocol/job.ts";
 import { countDependencies } from "../../protocol/job-spec.ts";
+import { type EndedState, hasEnded } from "../../protocol/job-states.ts";
 import { cancel } from "../../scheduling/lifecycle/transitions.ts";
 import { currentSpecOf, type Job } from "../../scheduling/model/job.ts";
 import { type Chore, isInRange, type JobRange } from "../state/chores.ts";

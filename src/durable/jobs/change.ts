@@ -1,9 +1,9 @@
 import { type DependencyFields, dependencyFieldsOf } from "../../protocol/dependencies.ts";
 import { ApiError, unwrap } from "../../protocol/errors.ts";
 import { formatDuration, formatTime } from "../../protocol/format.ts";
-import { hasEnded } from "../../protocol/job.ts";
 import type { JobChanges } from "../../protocol/job-changes.ts";
 import { jobSpec } from "../../protocol/job-spec.ts";
+import { hasEnded } from "../../protocol/job-states.ts";
 import { validate } from "../../protocol/validate.ts";
 import { dependenciesOf, keyOfDependency } from "../../scheduling/lifecycle/dependencies.ts";
 import { mayRunPast } from "../../scheduling/lifecycle/drains.ts";

@@ -1,7 +1,7 @@
 import { ApiError, inField } from "../../protocol/errors.ts";
 import { plural } from "../../protocol/format.ts";
-import { hasEnded } from "../../protocol/job.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
+import { hasEnded } from "../../protocol/job-states.ts";
 import { ownSourcesOf } from "../../scheduling/model/checkpoints.ts";
 import type { Job } from "../../scheduling/model/job.ts";
 

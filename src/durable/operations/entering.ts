@@ -3,7 +3,7 @@
 import type { InputOf } from "../../protocol/endpoints.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import type { AttemptRef } from "../../protocol/frames.ts";
-import { hasEnded } from "../../protocol/job.ts";
+import { hasEnded } from "../../protocol/job-states.ts";
 import { STEPS_FEATURE } from "../../protocol/step.ts";
 import { VISITS_FEATURE, type VisitKind } from "../../protocol/visit.ts";
 import { isOpen, type Job, refOf, withHistoryItem } from "../../scheduling/model/job.ts";

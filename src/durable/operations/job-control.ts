@@ -1,6 +1,7 @@
 import type { InputOf } from "../../protocol/endpoints.ts";
 import { ApiError } from "../../protocol/errors.ts";
-import { hasEnded, type JobView } from "../../protocol/job.ts";
+import type { JobView } from "../../protocol/job.ts";
+import { hasEnded } from "../../protocol/job-states.ts";
 import { cancel, cancelledBy, requeue } from "../../scheduling/lifecycle/transitions.ts";
 import { rowsOf } from "../../scheduling/limits/allowance.ts";
 import type { Job } from "../../scheduling/model/job.ts";

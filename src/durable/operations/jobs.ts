@@ -1,5 +1,6 @@
 import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
-import { isLive, type JobView } from "../../protocol/job.ts";
+import type { JobView } from "../../protocol/job.ts";
+import { isLive } from "../../protocol/job-states.ts";
 import { type Job, NO_JOB_SET } from "../../scheduling/model/job.ts";
 import { type Actor, controls } from "../access/actor.ts";
 import { requireJob } from "../access/lookups.ts";

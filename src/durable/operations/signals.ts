@@ -1,6 +1,7 @@
 import type { InputOf } from "../../protocol/endpoints.ts";
 import { ApiError } from "../../protocol/errors.ts";
-import { isLive, type JobView } from "../../protocol/job.ts";
+import type { JobView } from "../../protocol/job.ts";
+import { isLive } from "../../protocol/job-states.ts";
 import { SIGNALS_FEATURE } from "../../protocol/signals.ts";
 import { isOpen, type Placement, refOf } from "../../scheduling/model/job.ts";
 import type { WorkerRecord } from "../../scheduling/model/worker.ts";

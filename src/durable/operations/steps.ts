@@ -2,7 +2,7 @@
 
 import type { InputOf } from "../../protocol/endpoints.ts";
 import { ApiError } from "../../protocol/errors.ts";
-import { isLive } from "../../protocol/job.ts";
+import { isLive } from "../../protocol/job-states.ts";
 import type { Actor } from "../access/actor.ts";
 import { requireJob, requireRankNumber } from "../access/lookups.ts";
 import type { Parts } from "../state/cluster.ts";

@@ -1,7 +1,7 @@
 // Work that can touch any number of jobs is written down as a chore, and done a chunk at a time.
 
 import type { Reason } from "../../protocol/fields.ts";
-import type { EndedState } from "../../protocol/job.ts";
+import type { EndedState } from "../../protocol/job-states.ts";
 import type { DependencyKey } from "../../scheduling/lifecycle/dependencies.ts";
 import type { Job } from "../../scheduling/model/job.ts";
 import type { Sql } from "../host.ts";

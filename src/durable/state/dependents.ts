@@ -1,6 +1,6 @@
 // Makes the chores that tell jobs about the parents that they wait for.
 
-import { type EndedState, hasEnded } from "../../protocol/job.ts";
+import { type EndedState, hasEnded } from "../../protocol/job-states.ts";
 import { keyOfDependency, unfinishedOf } from "../../scheduling/lifecycle/dependencies.ts";
 import {
   CONDITIONS,

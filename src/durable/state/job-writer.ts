@@ -1,4 +1,4 @@
-import { hasEnded, isLive } from "../../protocol/job.ts";
+import { hasEnded, isLive } from "../../protocol/job-states.ts";
 import { abridge } from "../../scheduling/lifecycle/abridge.ts";
 import { orderFor, ranksOf } from "../../scheduling/lifecycle/order.ts";
 import { planFor } from "../../scheduling/model/checkpoints.ts";

@@ -1,7 +1,7 @@
 // A cohort is a set's jobs up to some id: what "the set" meant when a job that depends on it was submitted.
 // Its counts are kept in the set's own row, so a dependency costs the same however large the set is.
-import type { EndedState } from "../../protocol/job.ts";
-import { hasEnded } from "../../protocol/job.ts";
+import type { EndedState } from "../../protocol/job-states.ts";
+import { hasEnded } from "../../protocol/job-states.ts";
 import { isAfter, type Mark } from "../../scheduling/limits/retention.ts";
 import { hasPartialOutputs, isUnstarted, isUploading, type Job, nameOf } from "../../scheduling/model/job.ts";
 import type { JobStore } from "./jobs.ts";

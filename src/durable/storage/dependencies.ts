@@ -1,4 +1,4 @@
-import type { EndedState } from "../../protocol/job.ts";
+import type { EndedState } from "../../protocol/job-states.ts";
 import type { DependencyKey } from "../../scheduling/lifecycle/dependencies.ts";
 import type { Sql } from "../host.ts";
 import { Cell } from "./records.ts";

@@ -1,8 +1,8 @@
 import type { Reason } from "../../protocol/fields.ts";
 import { isoTime } from "../../protocol/format.ts";
-import type { JobState } from "../../protocol/job.ts";
+import type { JobState } from "../../protocol/job-states.ts";
+import type { NotifyEvent } from "../../protocol/notify-events.ts";
 import { type Counts, emptyCounts, type JobSetEvent, type JobSetView } from "../../protocol/queue.ts";
-import type { NotifyEvent } from "../../protocol/webhooks.ts";
 import type { Tallies } from "../../scheduling/lifecycle/hold-back.ts";
 import { hasPartialOutputs, type Job } from "../../scheduling/model/job.ts";
 import type { Sql, SqlValue } from "../host.ts";

@@ -1,5 +1,5 @@
-import { hasEnded, isLive, type JobState } from "../../protocol/job.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
+import { hasEnded, isLive, type JobState } from "../../protocol/job-states.ts";
 import { abridge, WHOLE_SPEC_BYTES_MAX } from "../../scheduling/lifecycle/abridge.ts";
 import type { Mark } from "../../scheduling/limits/retention.ts";
 import { type Entry, entryOf } from "../../scheduling/model/backlog.ts";

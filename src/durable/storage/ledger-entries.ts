@@ -1,8 +1,8 @@
 // What the ledger keeps of a Slurm job.
 
 import { DEPENDENCY_LISTS } from "../../protocol/dependencies.ts";
-import { isLive } from "../../protocol/job.ts";
 import { gpusOf } from "../../protocol/job-spec.ts";
+import { isLive } from "../../protocol/job-states.ts";
 import { MIB_PER_GB } from "../../protocol/limits.ts";
 import type { SlurmJob } from "../../protocol/slurm/job.ts";
 import type { Submission, Task } from "../../protocol/slurm/ledger.ts";

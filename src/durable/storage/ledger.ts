@@ -1,7 +1,7 @@
 // A brief copy of the Slurm jobs, hundreds to a row, so that tools may poll them. It follows from the jobs' rows,
 // except that a live job's entry stays as it was while the job waited: live jobs are in memory.
 
-import { hasEnded, isLive } from "../../protocol/job.ts";
+import { hasEnded, isLive } from "../../protocol/job-states.ts";
 import type { Submission } from "../../protocol/slurm/ledger.ts";
 import type { Job } from "../../scheduling/model/job.ts";
 import type { Sql } from "../host.ts";

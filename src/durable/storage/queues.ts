@@ -1,4 +1,4 @@
-import { type EndedState, hasEnded } from "../../protocol/job.ts";
+import { type EndedState, hasEnded } from "../../protocol/job-states.ts";
 import type { QueueSettings } from "../../protocol/queue.ts";
 import { addToCount } from "../../scheduling/model/fleet.ts";
 import type { Job } from "../../scheduling/model/job.ts";

@@ -1,4 +1,4 @@
-import { ENDED_STATES } from "../../protocol/job.ts";
+import { ENDED_STATES } from "../../protocol/job-states.ts";
 import { type Counts, emptyCounts } from "../../protocol/queue.ts";
 import type { Job } from "../../scheduling/model/job.ts";
 import { poolOf } from "../../scheduling/model/shape.ts";

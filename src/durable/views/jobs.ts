@@ -1,8 +1,9 @@
 // Jobs as the API shows them.
 
 import { formatList, isoTime } from "../../protocol/format.ts";
-import { type AttemptView, hasEnded, type JobView } from "../../protocol/job.ts";
+import type { AttemptView, JobView } from "../../protocol/job.ts";
 import { gpusOf } from "../../protocol/job-spec.ts";
+import { hasEnded } from "../../protocol/job-states.ts";
 import { PAGE_ITEMS_MAX } from "../../protocol/limits.ts";
 import { viewMetrics } from "../../protocol/metrics.ts";
 import { Explainer } from "../../scheduling/explain/explain.ts";

@@ -1,6 +1,6 @@
 // How far the parents of dependencies have come, from their rows and their sets' counts.
 
-import { type EndedState, hasEnded } from "../../protocol/job.ts";
+import { type EndedState, hasEnded } from "../../protocol/job-states.ts";
 import {
   type DependencyKey,
   keyOfDependency,

@@ -1,7 +1,7 @@
 // What the sockets of people who watch a job or a job set are told.
 
 import { CLOSE } from "../../protocol/frames.ts";
-import { hasEnded } from "../../protocol/job.ts";
+import { hasEnded } from "../../protocol/job-states.ts";
 import { PAGE_ITEMS_MAX } from "../../protocol/limits.ts";
 import type { EventPage } from "../../protocol/queue.ts";
 import { type Job, NO_JOB_SET } from "../../scheduling/model/job.ts";

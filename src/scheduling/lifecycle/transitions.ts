@@ -3,7 +3,8 @@
 
 import type { Reason } from "../../protocol/fields.ts";
 import { type AttemptRef, type Exit, PREPARATION_OVERRAN } from "../../protocol/frames.ts";
-import { type GpuUsage, hasEnded, isLive } from "../../protocol/job.ts";
+import type { GpuUsage } from "../../protocol/job.ts";
+import { hasEnded, isLive } from "../../protocol/job-states.ts";
 import { mayUseSharedDir, nextSourcesOf, ownSourcesOf, type SharedDirUse } from "../model/checkpoints.ts";
 import {
   type Attempt,

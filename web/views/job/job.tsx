@@ -1,4 +1,5 @@
-import { type AttemptView, hasEnded, type JobView } from "../../../src/protocol/job.ts";
+import type { AttemptView, JobView } from "../../../src/protocol/job.ts";
+import { hasEnded } from "../../../src/protocol/job-states.ts";
 import { titleOf } from "../../format.ts";
 import { ActionButton, useAction } from "../../parts/actions.tsx";
 import { JobState } from "../../parts/job-marks.tsx";

@@ -1,5 +1,6 @@
 import { formatList } from "../../../src/protocol/format.ts";
-import type { AttemptView, JobState, JobView } from "../../../src/protocol/job.ts";
+import type { AttemptView, JobView } from "../../../src/protocol/job.ts";
+import type { JobState } from "../../../src/protocol/job-states.ts";
 import { formatTime } from "../../format.ts";
 import { Panel } from "../../parts/layout.tsx";
 import { Elapsed } from "../../parts/marks.tsx";

@@ -1,5 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
-import { JOB_STATES, type JobState } from "../../../src/protocol/job.ts";
+import { JOB_STATES, type JobState } from "../../../src/protocol/job-states.ts";
 import { amendQuery, hrefOf, navigate, type Query } from "../../route.ts";
 import { useLive } from "../../use-live.ts";
 import { guessName, NAME_FILTERS, type NameFilter, readNames } from "./names.ts";

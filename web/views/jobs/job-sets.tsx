@@ -1,5 +1,6 @@
 import { entryOf } from "../../../src/client/ranking.ts";
-import { type Counts, type JobSetView, progressOf } from "../../../src/protocol/queue.ts";
+import { progressOf } from "../../../src/protocol/job-states.ts";
+import type { Counts, JobSetView } from "../../../src/protocol/queue.ts";
 import { formatCount } from "../../format.ts";
 import { Progress } from "../../parts/job-marks.tsx";
 import { Panel } from "../../parts/layout.tsx";

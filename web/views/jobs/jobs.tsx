@@ -1,6 +1,7 @@
 import type { Client } from "../../../src/client/client.ts";
 import { formatList } from "../../../src/protocol/format.ts";
-import { JOB_STATES, type JobView } from "../../../src/protocol/job.ts";
+import type { JobView } from "../../../src/protocol/job.ts";
+import { JOB_STATES } from "../../../src/protocol/job-states.ts";
 import { resourcesOf, titleOf } from "../../format.ts";
 import { JobState } from "../../parts/job-marks.tsx";
 import { Loaded, Panel, Table } from "../../parts/layout.tsx";

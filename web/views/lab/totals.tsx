@@ -1,5 +1,5 @@
 import { plural } from "../../../src/protocol/format.ts";
-import { LIVE_STATES } from "../../../src/protocol/job.ts";
+import { LIVE_STATES } from "../../../src/protocol/job-states.ts";
 import type { Stats } from "../../../src/protocol/queue.ts";
 import type { GpuView, WorkerView } from "../../../src/protocol/worker.ts";
 import { formatAmount, formatPercent, sum } from "../../amounts.ts";

@@ -1,6 +1,7 @@
 import { useMemo, useState } from "preact/hooks";
 import { plural } from "../../../src/protocol/format.ts";
-import { type JobSetView, progressOf } from "../../../src/protocol/queue.ts";
+import { progressOf } from "../../../src/protocol/job-states.ts";
+import type { JobSetView } from "../../../src/protocol/queue.ts";
 import { formatCount } from "../../format.ts";
 import { ActionButton, useAction } from "../../parts/actions.tsx";
 import { Progress } from "../../parts/job-marks.tsx";

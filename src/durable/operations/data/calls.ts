@@ -2,7 +2,7 @@
 
 import type { AnswerOf, InputOf } from "../../../protocol/endpoints.ts";
 import { ApiError } from "../../../protocol/errors.ts";
-import { hasEnded } from "../../../protocol/job.ts";
+import { hasEnded } from "../../../protocol/job-states.ts";
 import { DAY_MS } from "../../../scheduling/limits/allowance.ts";
 import { refOf } from "../../../scheduling/model/job.ts";
 import type { Actor } from "../../access/actor.ts";

@@ -1,9 +1,9 @@
 // What a job with `notify` tells its owner. A job in a set says nothing itself: the set speaks once for all of them.
 
 import { formatDuration } from "../../../protocol/format.ts";
-import { ENDED_STATES, hasEnded, isLive } from "../../../protocol/job.ts";
-import { type Counts, progressOf } from "../../../protocol/queue.ts";
-import { type NotifyEvent, notifyEventsOf } from "../../../protocol/webhooks.ts";
+import { ENDED_STATES, hasEnded, isLive, progressOf } from "../../../protocol/job-states.ts";
+import { type NotifyEvent, notifyEventsOf } from "../../../protocol/notify-events.ts";
+import type { Counts } from "../../../protocol/queue.ts";
 import { attemptEndMsOf, type Job, nameOf } from "../../../scheduling/model/job.ts";
 import type { JobSet, Subscription } from "../../storage/job-sets.ts";
 import type { StoredNotice } from "../../storage/mailboxes.ts";

@@ -2,7 +2,7 @@
 
 import { treesOf } from "../../../protocol/data/inputs.ts";
 import type { TreeName } from "../../../protocol/data/tree.ts";
-import { hasEnded } from "../../../protocol/job.ts";
+import { hasEnded } from "../../../protocol/job-states.ts";
 import type { Job } from "../../../scheduling/model/job.ts";
 import type { Sql } from "../../host.ts";
 import { Cell, RecordTable } from "../records.ts";
