@@ -7,6 +7,16 @@ const shellAsText = {
     /\.(sh|awk|py)$/.test(id) ? `export default ${JSON.stringify(fs.readFileSync(id, "utf8"))}` : null,
 };
 
+/** They need nothing more than the quick tests do, but would together double the time of `npm test`. */
+const SLOW = [
+  "test/agent/{enter/exec,metrics/metrics,outputs/outputs,prepare/preparation,process/saving}.test.ts",
+  "test/bad-input/routes.test.ts",
+  "test/cli/{commands,rerun}.test.ts",
+  "test/data/{inputs,keeping}.test.ts",
+  "test/durable/{chores,cost,guards,ledger}.test.ts",
+];
+const FULL = ["test/full/**/*.test.ts", ...SLOW];
+
 export default defineConfig({
   plugins: [shellAsText],
   test: {
@@ -19,11 +29,11 @@ export default defineConfig({
     projects: [
       {
         extends: true,
-        test: { name: "quick", include: ["test/**/*.test.ts"], exclude: ["test/full/**"], globalSetup: [] },
+        test: { name: "quick", include: ["test/**/*.test.ts"], exclude: FULL, globalSetup: [] },
       },
       {
         extends: true,
-        test: { name: "full", include: ["test/full/**/*.test.ts"], testTimeout: 900_000, globalSetup: [] },
+        test: { name: "full", include: FULL, testTimeout: 900_000, globalSetup: [] },
       },
     ],
   },
