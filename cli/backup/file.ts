@@ -2,6 +2,7 @@
 
 import { randomUUID } from "node:crypto";
 import fs from "node:fs";
+import os from "node:os";
 import { pipeline as connectStreams } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { createGunzip, createGzip } from "node:zlib";
@@ -51,8 +52,10 @@ async function readHeader(file: string): Promise<BackupHeader> {
     const first = parseLine(file, line, 1);
     const format: unknown = Object(first).labqBackup;
     if (format === FORMAT) return checked(file, backupHeader, first, 1);
-    if (Number(format) > FORMAT) throw new SetupError(`${file} was written by a newer labq; upgrade this one`);
-    break;
+    if (!(Number(format) > FORMAT)) break;
+    // Damage can change the number too, and shows only in the checksum at the end.
+    await pipeline(unzipped(file), fs.createWriteStream(os.devNull));
+    throw new SetupError(`${file} was written by a newer labq; upgrade this one`);
   }
   throw notABackup(file);
 }

@@ -50,7 +50,7 @@ def test_a_doubtful_flag_is_refused(line):
 def test_it_has_the_flags_of_labq_run():
     usage = subprocess.check_output([*LABQ_COMMAND, "run", "--help"], text=True)
     offered = set(re.findall(r"^  (?:-\w, )?(--[\w-]+)", usage, re.MULTILINE))
-    assert {*FLAGS, *SWITCHES} == offered - {"--help", "--file", "--interactive", "--no-preemptible"}
+    assert {*FLAGS, *SWITCHES} == offered - {"--help", "--file", "--interactive", "--no-preemptible", "--no-notify"}
 
 
 def test_flags_mean_what_they_do_to_labq_run(cluster, client, token):

@@ -63,7 +63,7 @@ test("a gang is cancelled and retried by keyboard, and each rank and attempt has
   await log.getByText("try 1 rank 1").waitFor();
   await page.getByRole("button", { name: "Cancel" }).press("Enter");
   await untilState("cancelled");
-  await page.getByRole("button", { name: "Retry" }).press("Enter");
+  await page.getByRole("button", { name: "Retry", disabled: false }).press("Enter");
   await log.getByText("try 2 rank 1").waitFor();
   await panel("Timeline").getByRole("link", { name: "Attempt 1" }).press("Enter");
   await log.getByText("try 1 rank 0").waitFor();

@@ -16,6 +16,8 @@ import { untilInterrupted } from "../../terminal/signals.ts";
 
 /** Outlasts a deploy or a short outage, since a backup that fails must begin again. */
 const PATIENCE_MS = 60_000;
+/** Outlasts the rate limit, which the pages may have reached, without making Ctrl-C wait through an outage. */
+const CLOSING_PATIENCE_MS = 5000;
 
 export function addBackupCommands(program: Command): void {
   defineCommand(
@@ -92,7 +94,7 @@ async function backUp(client: Client, file: string, show: Show): Promise<Summary
   } finally {
     // If this fails, the backup lapses by itself.
     await client
-      .with({ patienceMs: 0 })
+      .with({ patienceMs: CLOSING_PATIENCE_MS })
       .call("endBackup", { params })
       .catch(() => {});
   }
