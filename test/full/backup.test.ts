@@ -114,7 +114,8 @@ test("a restore under another key stops at a limit, goes on, and lists what is u
 
 test("a backup that fails or is interrupted leaves the earlier file, and nothing in the cluster", async (context) => {
   const lab = await startLab(context);
-  await lab.submitMany(30, { command: "x".repeat(100_000) });
+  // Enough pages to outlast the rate limit's burst, so that a backup takes many seconds.
+  await lab.submitMany(150, { command: "x".repeat(100_000) });
   await lab.configure({ maxRequestsPerSecond: 1 });
   lab.write("saved/lab.backup", "good");
   const tables = async () => Object.keys((await lab.inspect()).rows);
