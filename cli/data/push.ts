@@ -112,7 +112,7 @@ export class DatasetPush {
       const client = this.#client.with({ patienceMs: TRANSFER_PATIENCE_MS, signal: object.signal });
       begun ??= client.call("beginPush", { params: this.#params, body: { bytes } });
       await begun;
-      const route = pathOf("putObject", { params: { ...this.#params, sha256: object.sha256 } });
+      const route = pathOf("putDatasetObject", { params: { ...this.#params, sha256: object.sha256 } });
       await client.retrying(() => client.upload("PUT", route, object.bytes));
       if (object.isPack) this.#uploadedBytes += object.bytes.length;
     };
@@ -131,9 +131,8 @@ export class DatasetPush {
     earlier: DatasetView | undefined,
     options: Omit<PushOptions, "store">,
   ): Promise<number> {
-    const { people } = await this.#client.call("getStorage");
-    const { storedBytes = 0, limitBytes = null } =
-      people.find(({ name }) => name === earlier?.owner) ?? people[0] ?? {};
+    const { users } = await this.#client.call("getDataUsage");
+    const { storedBytes = 0, limitBytes = null } = users.find(({ name }) => name === earlier?.owner) ?? users[0] ?? {};
     const most = survey.bytes + survey.manifestBytes;
     if (limitBytes === null || storedBytes + most <= limitBytes || survey.bytes > limitBytes) return most;
     let bytes = 0;
@@ -146,6 +145,6 @@ export class DatasetPush {
 
   async #isStored({ sha256, signal }: Parameters<Store>[0]): Promise<boolean> {
     const client = this.#client.with({ patienceMs: TRANSFER_PATIENCE_MS, signal });
-    return (await client.call("getObject", { params: { ...this.#params, sha256 } })).isStored;
+    return (await client.call("getDatasetObject", { params: { ...this.#params, sha256 } })).isStored;
   }
 }

@@ -134,13 +134,13 @@ class Client:
             pages.append(self._connection.call(routes.LIST_DATASETS, limit=1000, cursor=pages[-1]["cursor"]))
         return [dataset_of(view) for page in pages for view in page["datasets"]]
 
-    def pull_dataset(self, name: str, folder: StrPath) -> Dataset:
-        """Downloads `NAME@VERSION`, or the newest version of `NAME`. The folder's other files stay."""
+    def pull_dataset(self, name: str, to: StrPath) -> Dataset:
+        """Downloads `NAME@VERSION`, or the newest version of `NAME`. The other files in `to` stay."""
         view = self._connection.call(routes.GET_DATASET, None, **split_version(name))
         try:
-            pull(self._connection, view, Path(folder).expanduser())
+            pull(self._connection, view, Path(to).expanduser())
         except OSError as error:
-            raise LabqError(f"cannot write in {folder}: {error}") from None
+            raise LabqError(f"cannot write in {to}: {error}") from None
         return dataset_of(view)
 
     def remove_dataset(self, name: str) -> None:

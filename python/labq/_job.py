@@ -103,9 +103,9 @@ class Job:
         return self._apply(routes.SIGNAL_JOB, {"signal": signal_name(signal), "target": target})
 
     def change(self, **changes: Unpack[JobOptions]) -> Job:
-        """Changes a waiting job's `name`, `priority`, `time_limit_seconds`, `start_at` or dependencies.
+        """Changes a waiting job's `name`, `priority`, `time_limit_seconds`, `start_at`, `max_parallel` or dependencies.
 
-        None removes a time limit or a start time. Any dependency option replaces them all, so `after=[]` clears them.
+        None removes a limit or a start time. Any dependency option replaces them all, so `after=[]` clears them.
         """
         # Imported late, since an option may hold a Job.
         from ._change import build_changes

@@ -19,7 +19,7 @@ from support import PROJECT, eventually, write_files
 
 import labq
 from labq._functions import program
-from labq._routes import GET_STORAGE
+from labq._routes import GET_DATA_USAGE
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
@@ -54,7 +54,7 @@ def raise_(error):
 
 
 def stored_bytes(client):
-    return client._connection.call(GET_STORAGE)["people"][0]["storedBytes"]
+    return client._connection.call(GET_DATA_USAGE)["users"][0]["storedBytes"]
 
 
 def test_closures_and_classes_run_on_a_worker_with_no_packages(pool):

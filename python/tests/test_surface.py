@@ -7,7 +7,7 @@ import labq
 from labq._fields import JobOptions
 
 # Their instances come from a client, so their constructors are not public.
-NOT_CONSTRUCTED = (labq.Job, labq.JobSet)
+NOT_CONSTRUCTED = (labq.Dataset, labq.Future, labq.Job, labq.JobSet)
 
 
 def signature_of(function):
@@ -20,6 +20,7 @@ def lines_of(name, value):
         yield name + (signature_of(value) if callable(value) else "")
         return
     yield from (f"{name} extends {base.__name__}" for base in value.__bases__ if base is not object)
+    yield from (f"{name}.{field}" for field in getattr(value, "__dataclass_fields__", ()))
     for member, held in vars(value).items():
         is_constructor = member == "__init__" and value not in NOT_CONSTRUCTED
         if is_constructor or member == "__iter__" or not member.startswith("_"):

@@ -56,7 +56,7 @@ export const jobView = z
     state: jobState,
     spec: jobSpec,
     owner: z.string(),
-    sharesLogs: z.boolean().optional().describe("The members of its queue may read its logs, metrics and outputs"),
+    shareLogs: z.boolean().optional().describe("The members of its queue may read its logs, metrics and outputs"),
     inputs: z
       .record(z.string(), z.string())
       .optional()

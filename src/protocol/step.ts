@@ -7,7 +7,7 @@ import { NODES_MAX } from "./limits.ts";
 /** In the hello of an agent that runs steps. */
 export const STEPS_FEATURE = "steps";
 /** A task has this variable, and the process that started the task does not. Signals find tasks by it. */
-export const TASK_VARIABLE = "LABQ_TASK";
+export const TASK_VARIABLE = "LABQ_TASK_MARK";
 
 export const TASKS_PER_NODE_MAX = 1024;
 /** Each record is two billed writes, and a script may start steps in a loop. */

@@ -7,7 +7,7 @@ const DAY = 24 * 3600;
 
 function store(lab, name, text) {
   const sha256 = hash("sha256", text);
-  const { path, tag } = lab.scheduler.call("putObject", { params: { name, sha256 }, bytes: text.length });
+  const { path, tag } = lab.scheduler.call("putDatasetObject", { params: { name, sha256 }, bytes: text.length });
   lab.scheduler.files.set(path, text);
   lab.scheduler.tags.set(path, tag);
   return sha256;
@@ -32,7 +32,7 @@ async function ringAlarms(lab, most = Number.POSITIVE_INFINITY) {
   return alarms;
 }
 
-const countedBytes = (lab) => lab.scheduler.call("getStorage").people[0].storedBytes;
+const countedBytes = (lab) => lab.scheduler.call("getDataUsage").users[0].storedBytes;
 
 test("a long collection takes several alarms, survives a restart, and keeps a tree that arrives meanwhile", async () => {
   const lab = new VirtualLab();
@@ -60,7 +60,7 @@ test("an abandoned push sets no alarm, and its objects go at the first wake afte
   const lab = new VirtualLab();
   upload(lab, "d", 0);
   // Counted, but it never arrived.
-  lab.scheduler.call("putObject", { params: { name: "d", sha256: "0".repeat(64) }, bytes: 1000 });
+  lab.scheduler.call("putDatasetObject", { params: { name: "d", sha256: "0".repeat(64) }, bytes: 1000 });
   for (const [days, objects] of [
     [6, 5],
     [2, 0],

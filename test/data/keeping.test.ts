@@ -8,7 +8,7 @@ import { eventually } from "../support/scratch.ts";
 import { contentsOf, pull, push, pushByHand, putObject, spiedOn } from "./support.ts";
 
 const remove = (client, name, version) => client.call("removeDataset", { params: { name }, query: { version } });
-const storedBy = async (client) => (await client.call("getStorage")).people[0].storedBytes;
+const storedBy = async (client) => (await client.call("getDataUsage")).users[0].storedBytes;
 
 test("a shared version gives away its own bytes and no others, and nobody else can change it", async (context) => {
   const lab = await startLab(context);

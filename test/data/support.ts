@@ -28,7 +28,7 @@ export function contentsOf(dir) {
 }
 
 export async function putObject(client, name, bytes, sha256 = hash("sha256", bytes)) {
-  await client.upload("PUT", pathOf("putObject", { params: { name, sha256 } }), bytes);
+  await client.upload("PUT", pathOf("putDatasetObject", { params: { name, sha256 } }), bytes);
   return sha256;
 }
 

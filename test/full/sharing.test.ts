@@ -47,7 +47,7 @@ test("a queue shares the logs and outputs of later jobs with its members, and no
   }
   expect([await statusOf(ben, later, "code"), await statusOf(ben, later, "cancel", "POST")]).toEqual([403, 403]);
   expect(await ben.client.call("getJob", { params: later })).toMatchObject({
-    sharesLogs: true,
+    shareLogs: true,
     spec: { env: { A: "(hidden)" } },
   });
   const reader = (source) => ben.client.submit({ command: "cat in/*/out", inputs: { in: source } });

@@ -19,7 +19,7 @@ test("a step loses and doubles nothing over a cut cable, a deploy and both agent
     `n=0; until [ -e gate ]; do echo $((n += 1)); echo $n >>at-$LABQ_TASK_RANK; sleep 0.01; done; echo "end $n"; exit $LABQ_TASK_RANK`,
   );
   const { token } = await lab.person("ana");
-  const command = `LABQ_TOKEN=${token} ${process.execPath} ${LABQ_BIN} step $LABQ_JOB_ID --label -- sh count.sh >out; echo $? >code`;
+  const command = `LABQ_TOKEN=${token} ${process.execPath} ${LABQ_BIN} step $LABQ_JOB_ID --prefix -- sh count.sh >out; echo $? >code`;
   const job = await lab.client.with({ token }).submit({ command, nodes: 2, leaderOnly: true, workdir: lab.dir });
   const goesOn = () => until(lab, "at-1", lab.lines("at-1").length + 50);
   const arrives = () => {

@@ -17,14 +17,14 @@ type Version = AnswerOf<"listDatasets">["datasets"][number];
 /** `from` in the address is the NAME@VERSION after which the list begins. */
 export function DatasetsView({ query: { from } }: { query: Query }) {
   const read = async (client: Client) => {
-    const [page, { people }] = await Promise.all([
+    const [page, { users }] = await Promise.all([
       readPage(from, VERSIONS_PER_PAGE, async (cursor, limit) => {
         const found = await client.call("listDatasets", { query: { cursor, limit } });
         return { items: found.datasets, cursor: found.cursor };
       }),
-      client.call("getStorage"),
+      client.call("getDataUsage"),
     ]);
-    return { ...page, people };
+    return { ...page, users };
   };
   const live = useLive(`data ${from}`, read, { gapMsMin: 1000 });
   return (
@@ -37,7 +37,7 @@ export function DatasetsView({ query: { from } }: { query: Query }) {
         </span>
       </div>
       <Loaded live={live}>
-        {({ items, cursor, people }) => (
+        {({ items, cursor, users }) => (
           <div class="job">
             <div>
               {[...Map.groupBy(items, ({ name }) => name)].map(([name, versions]) => (
@@ -56,7 +56,7 @@ export function DatasetsView({ query: { from } }: { query: Query }) {
               )}
             </div>
             <div>
-              <Storage people={people} />
+              <Storage users={users} />
             </div>
           </div>
         )}
@@ -102,10 +102,10 @@ function Holders({ workers }: { workers: string[] }) {
   );
 }
 
-function Storage({ people }: AnswerOf<"getStorage">) {
+function Storage({ users }: AnswerOf<"getDataUsage">) {
   return (
     <Panel title="Storage">
-      {people.map(({ name, storedBytes, limitBytes }) => (
+      {users.map(({ name, storedBytes, limitBytes }) => (
         <p key={name} class="facts">
           <span class="clip">
             <Person name={name} />

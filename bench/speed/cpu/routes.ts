@@ -135,13 +135,13 @@ async function measureTrees({ admin, scale, measure }: Run): Promise<void> {
   await admin.call("beginPush", { params, body: { bytes: 0 } });
   const put = async (bytes: Buffer) => {
     const sha256 = hashOf(bytes);
-    await admin.upload("PUT", pathOf("putObject", { params: { ...params, sha256 } }), bytes);
+    await admin.upload("PUT", pathOf("putDatasetObject", { params: { ...params, sha256 } }), bytes);
     return sha256;
   };
   const putLines = (...lines: unknown[]) => put(Buffer.from(lines.map((line) => JSON.stringify(line)).join("\n")));
   const content = randomBytes(scale(OBJECT_BYTES_MAX));
   const pack = await put(content);
-  const route = pathOf("putObject", { params: { ...params, sha256: pack } });
+  const route = pathOf("putDatasetObject", { params: { ...params, sha256: pack } });
   await measure("storing a 32 MB pack", () => admin.upload("PUT", route, content));
   // Just under the sizes at which the Offloader takes over.
   const page = await putLines(Array(PAGE_EXTENTS_MAX).fill([pack, 0, content.length]), []);

@@ -57,7 +57,6 @@ export function addClusterCommands(program: Command): void {
     "delete a cluster for good, with its jobs, people, logs, outputs and datasets",
     "labq cluster remove physics",
   )
-    .alias("rm")
     .option("--confirm <name>", "the cluster's name again, in place of the question")
     .action(async (name: string, options: JsonOption & { confirm?: string }) => {
       const client = connect();

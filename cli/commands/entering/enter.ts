@@ -19,7 +19,15 @@ import { addStepCommands } from "./step.ts";
 
 /** As ssh has it, so that a script can tell labq's failure from the command's. */
 const OWN_FAILURE = 255;
-const NOT_FOR_SHELLS: (keyof JobSpec)[] = ["type", "nodes", "key", "maxParallel", "interactive", "retries"];
+const NOT_FOR_SHELLS: (keyof JobSpec)[] = [
+  "type",
+  "nodes",
+  "leaderOnly",
+  "key",
+  "maxParallel",
+  "interactive",
+  "retries",
+];
 /** An idle shell ignores SIGTERM, so its GPUs are free only after this. */
 const SHELL_GRACE_SECONDS = 5;
 

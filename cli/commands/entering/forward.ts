@@ -23,7 +23,7 @@ import { print, say } from "../../terminal/output.ts";
 import { untilInterrupted } from "../../terminal/signals.ts";
 
 /** A notebook is one service on one node. A key would never match, since each spec has a new random token. */
-const NOT_FOR_NOTEBOOKS: (keyof JobSpec)[] = ["type", "nodes", "key", "maxParallel", "interactive"];
+const NOT_FOR_NOTEBOOKS: (keyof JobSpec)[] = ["type", "nodes", "leaderOnly", "key", "maxParallel", "interactive"];
 const LOCAL_PORT = ["--local-port <number>", "on 127.0.0.1 (default: a free one)", parsePort] as const;
 
 type Options = JsonOption & { localPort?: number };

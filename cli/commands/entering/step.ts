@@ -21,7 +21,7 @@ const OWN_FAILURE = 255;
 interface StepOptions {
   rank?: number[];
   tasksPerNode: number;
-  label?: boolean;
+  prefix?: boolean;
 }
 
 export function addStepCommands(program: Command): void {
@@ -32,11 +32,11 @@ export function addStepCommands(program: Command): void {
     .description("run a command as tasks on a running job's nodes, as a part of that job")
     .option("--rank <number>", "only on this node; repeatable", collectRank)
     .option("--tasks-per-node <number>", "how many tasks each node runs", parseCount, 1)
-    .option("--label", "put each task's number before its lines")
+    .option("--prefix", "put each task's number before its lines")
     .showHelpAfterError("(the command goes after --)")
     .addHelpText(
       "after",
-      examples("labq step last --label -- nvidia-smi -L", 'labq step "$LABQ_JOB_ID" -- torchrun train.py'),
+      examples("labq step last --prefix -- nvidia-smi -L", 'labq step "$LABQ_JOB_ID" -- torchrun train.py'),
     )
     .action(async (reference: string, command: string[], options: StepOptions) => {
       process.exitCode = await runStep(reference, command, options).catch((error: unknown) => {
@@ -58,7 +58,7 @@ export function addStepCommands(program: Command): void {
 }
 
 async function runStep(reference: string, command: string[], options: StepOptions): Promise<number> {
-  const { tasksPerNode, label } = options;
+  const { tasksPerNode, prefix } = options;
   if (tasksPerNode < 1 || tasksPerNode > TASKS_PER_NODE_MAX)
     throw new SetupError(`--tasks-per-node must be from 1 to ${TASKS_PER_NODE_MAX}`);
   const client = connectForSlurm();
@@ -85,7 +85,7 @@ async function runStep(reference: string, command: string[], options: StepOption
       const id = node * tasksPerNode + local;
       const place = { LABQ_TASK_RANK: `${id}`, LABQ_LOCAL_RANK: `${local}`, LABQ_TASKS: `${count}` };
       return {
-        ...{ id, env: { ...place, [STEP_VARIABLE]: `${number}` }, label: label ? `[${id}] ` : undefined },
+        ...{ id, env: { ...place, [STEP_VARIABLE]: `${number}` }, label: prefix ? `[${id}] ` : undefined },
         ...({ stdin: "caller", stdout: "caller", stderr: "caller" } as const),
       };
     }),

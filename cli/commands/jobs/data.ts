@@ -79,17 +79,17 @@ async function list(options: JsonOption): Promise<void> {
     datasets.push(...page.datasets);
     cursor = page.cursor;
   }
-  const { people } = await client.call("getStorage");
+  const { users } = await client.call("getDataUsage");
   const versions = datasets.map(({ name, version, owner, isShared, files, bytes, pushedAt }) => [
     ...[`${name}@${version}`, owner, isShared ? "shared" : "private"],
     ...[files, formatBytes(bytes), `${describeAge(pushedAt)} ago`],
   ]);
-  const room = people.map(({ name, storedBytes, limitBytes }) => [
+  const room = users.map(({ name, storedBytes, limitBytes }) => [
     name,
     formatBytes(storedBytes),
     limitBytes === null ? "none" : formatBytes(limitBytes),
   ]);
-  print(options, { datasets, people }, () =>
+  print(options, { datasets, users }, () =>
     [
       table([["DATASET", "OWNER", "ACCESS", "FILES", "SIZE", "PUSHED"], ...versions]),
       table([["PERSON", "STORED", "LIMIT"], ...room]),

@@ -82,7 +82,7 @@ function factsOf(job: JobView): Cell[][] {
     ["Command", formatCommand(spec.command)],
     ["Owner", job.owner],
     ["Queue", `${spec.queue} (priority ${spec.priority}, ${spec.tier}${spec.preemptible ? ", preemptible" : ""})`],
-    ["Shared", job.sharesLogs ? "its queue's members may read its log, metrics and outputs" : null],
+    ["Shared", job.shareLogs ? "its queue's members may read its log, metrics and outputs" : null],
     ["Job set", spec.jobSet],
     ["Resumes", spec.resume && `the checkpoints of job ${spec.resume}`],
     ["After", describeParents(spec.after, spec.afterSets)],

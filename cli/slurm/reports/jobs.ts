@@ -5,6 +5,10 @@ import { type LedgerPage, LISTED_IDS_MAX, type Submission, type Task } from "../
 
 /** A single job or an array's task, with what its submission says of it. */
 export interface ListedJob extends Submission, Omit<Task, keyof Submission | "submission"> {
+  submittedAtMs: number;
+  notBeforeMs?: number;
+  startedAtMs?: number;
+  finishedAtMs?: number;
   array?: { id: number; index: number };
   /** By rank. Empty until it starts. */
   hosts: string[];
@@ -51,11 +55,13 @@ export async function listJobs(client: Client, { ids, mine, steps, ...filters }:
   // A task is given twice if its own id and its array's were in different requests.
   const byId = new Map(answers.flat().flatMap((page) => jobsOf(page).map((job) => [job.id, job] as const)));
   const jobs = ids?.length === 0 ? [] : [...byId.values()].sort((a, b) => a.id - b.id);
-  const nowMs = Math.max(...answers.flat().map((page) => page.nowMs));
+  const nowMs = Math.max(...answers.flat().map((page) => Date.parse(page.now)));
   return { jobs, unknownIds: new Set(unknownIds), caller: answers[0][0].caller, nowMs };
 }
 
-function jobsOf({ submissions, tasks, hosts, nowMs }: LedgerPage): ListedJob[] {
+function jobsOf({ submissions, tasks, hosts, now }: LedgerPage): ListedJob[] {
+  const nowMs = Date.parse(now);
+  const msOf = (time?: string) => (time === undefined ? undefined : Date.parse(time));
   const hostByName = new Map(hosts);
   const hostsOf = (names: string[] = []) => names.map((name) => hostByName.get(name) ?? name);
   return tasks.map(({ submission: at, ...task }) => {
@@ -65,7 +71,11 @@ function jobsOf({ submissions, tasks, hosts, nowMs }: LedgerPage): ListedJob[] {
       array: arrayId === undefined || task.index === undefined ? undefined : { id: arrayId, index: task.index },
       hosts: hostsOf(task.workers),
       onlyWorkers: hostsOf(submission.onlyWorkers),
-      excludedWorkers: hostsOf(submission.excludedWorkers),
+      excludeWorkers: hostsOf(submission.excludeWorkers),
+      submittedAtMs: Date.parse(submission.submittedAt),
+      notBeforeMs: msOf(task.notBefore),
+      startedAtMs: msOf(task.startedAt),
+      finishedAtMs: msOf(task.finishedAt),
       nowMs,
     });
   });

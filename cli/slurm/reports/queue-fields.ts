@@ -35,7 +35,7 @@ function timeLeftOf(job: ListedJob): number | null {
   return job.timeLimitSeconds === null ? null : Math.max(0, job.timeLimitSeconds - facts.elapsedOf(job));
 }
 
-const memoryOf = (job: ListedJob) => (job.memory?.per === "cpu" ? job.memory.mebibytes : job.memoryMiB);
+const memoryOf = (job: ListedJob) => (job.memory?.per === "cpu" ? job.memory.sizeMiB : job.memoryMiB);
 const waitStatusOf = ([code, signal]: [number, number]) => code * 256 + signal;
 
 /** labq's ids grow longer than Slurm's, and a format made for those must not cut them. */
@@ -53,7 +53,7 @@ export const JOB_FIELDS: Field<ListedJob>[] = [
   ofJob("E Dependency", "DEPENDENCY", (job) => facts.dependencyOf(job) ?? NULL),
   ofJob("f Feature", "FEATURES", (job) => job.constraint ?? NULL),
   ofJob("F ArrayJobID", "ARRAY_JOB_ID", (job) => job.array?.id ?? job.id, UNCUT_ID),
-  ofJob("h OverSubscribe", "OVER_SUBSCRIBE", (job) => (job.isExclusive ? "NO" : "OK")),
+  ofJob("h OverSubscribe", "OVER_SUBSCRIBE", (job) => (job.exclusive ? "NO" : "OK")),
   ofJob("i JobArrayID", "JOBID", labelOf, UNCUT_ID),
   ofJob("j Name", "NAME", facts.nameOf),
   ofJob("k Comment", "COMMENT", (job) => job.comment ?? NULL),
@@ -78,7 +78,7 @@ export const JOB_FIELDS: Field<ListedJob>[] = [
   ofJob("U UserID", "UID", (job) => job.uid),
   time("V SubmitTime", "SUBMIT_TIME", (job) => job.submittedAtMs),
   ofJob("w WCKey", "WCKEY", (job) => job.wckey ?? NULL),
-  ofJob("x ExcNodes", "EXC_NODES", (job) => foldHosts(job.excludedWorkers ?? [])),
+  ofJob("x ExcNodes", "EXC_NODES", (job) => foldHosts(job.excludeWorkers ?? [])),
   ofJob("y Nice", "NICE", (job) => 0 - job.priority),
   ofJob("Z WorkDir", "WORK_DIR", (job) => job.workdir ?? NULL),
   time("AccrueTime", "ACCRUE_TIME", facts.eligibleAtMsOf),
@@ -91,9 +91,7 @@ export const JOB_FIELDS: Field<ListedJob>[] = [
   time("LastSchedEval", "LAST_SCHED_EVAL", (job) => facts.startMsOf(job) ?? job.nowMs),
   ofJob("MaxCPUs", "MAX_CPUS", facts.cpusOf),
   ofJob("MaxNodes", "MAX_NODES", (job) => job.nodes),
-  ofJob("mem-per-tres", "MEM_PER_TRES", ({ memory }) =>
-    memory?.per === "gpu" ? `gres:gpu:${memory.mebibytes}` : "N/A",
-  ),
+  ofJob("mem-per-tres", "MEM_PER_TRES", ({ memory }) => (memory?.per === "gpu" ? `gres:gpu:${memory.sizeMiB}` : "N/A")),
   ofJob("NTPerNode", "NTASKS_PER_NODE", (job) => Math.ceil(job.tasks / job.nodes)),
   ofJob("NumTasks", "TASKS", (job) => job.tasks),
   ofJob("PendingTime", "PENDING_TIME", (job) =>

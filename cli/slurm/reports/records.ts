@@ -22,8 +22,7 @@ export function jobRecordOf(job: ListedJob, isDetailed: boolean): RecordLines {
   const resources = facts.resourcesOf(job);
   const throttle = maxParallel ? `ArrayTaskThrottle=${maxParallel} ` : "";
   const ofArray = array ? `ArrayJobId=${array.id} ArrayTaskId=${indexesOf(job)} ${throttle}` : "";
-  const leastMemory =
-    job.memory?.per === "cpu" ? `CPU=${memory(job.memory.mebibytes)}` : `Node=${memory(job.memoryMiB)}`;
+  const leastMemory = job.memory?.per === "cpu" ? `CPU=${memory(job.memory.sizeMiB)}` : `Node=${memory(job.memoryMiB)}`;
   const gres = facts.gresOf(job);
   const isBatch = job.kind !== "allocation";
   const gresName = job.gres?.replace(/:\d+$/, "") ?? "gpu";
@@ -44,7 +43,7 @@ export function jobRecordOf(job: ListedJob, isDetailed: boolean): RecordLines {
     `StartTime=${at(facts.startMsOf(job))} EndTime=${at(facts.endMsOf(job))} Deadline=N/A`,
     `SuspendTime=None SecsPreSuspend=0 LastSchedEval=${at(job.startedAtMs ?? job.nowMs)} Scheduler=Main`,
     `Partition=${job.partition} AllocNode:Sid=${job.submitHost}:0`,
-    `ReqNodeList=${foldHosts(job.onlyWorkers ?? []) || NULL} ExcNodeList=${foldHosts(job.excludedWorkers ?? []) || NULL}`,
+    `ReqNodeList=${foldHosts(job.onlyWorkers ?? []) || NULL} ExcNodeList=${foldHosts(job.excludeWorkers ?? []) || NULL}`,
     `NodeList=${foldHosts(hosts)}`,
     hosts[0] && `BatchHost=${hosts[0]}`,
     `NumNodes=${job.nodes} NumCPUs=${resources.cpus} NumTasks=${job.tasks} CPUs/Task=${job.cpusPerTask} ReqB:S:C:T=0:0:*:*`,
@@ -54,7 +53,7 @@ export function jobRecordOf(job: ListedJob, isDetailed: boolean): RecordLines {
     ...details,
     `MinCPUsNode=${Math.ceil(job.cpus)} MinMemory${leastMemory} MinTmpDiskNode=0`,
     `Features=${job.constraint ?? NULL} DelayBoot=00:00:00`,
-    `OverSubscribe=${job.isExclusive ? "NO" : "OK"} Contiguous=0 Licenses=${NULL} Network=${NULL}`,
+    `OverSubscribe=${job.exclusive ? "NO" : "OK"} Contiguous=0 Licenses=${NULL} Network=${NULL}`,
     `Command=${job.command ?? NULL}`,
     `WorkDir=${job.workdir ?? NULL}`,
     job.comment && `Comment=${job.comment} `,

@@ -86,7 +86,7 @@ export function listLayouts(
     const cards = Math.max(ofJob, (gpus.perTask ?? 0) * room, tasksPerGpu ? Math.ceil(onNode / tasksPerGpu) : 0);
     const ofTasks = cpusPerTask * (options.overcommit === undefined ? room : 1);
     const cpus = Math.max(ofTasks, (cpusPerGpu ?? 0) * cards, count("mincpus") ?? 0);
-    const mebibytes = memory ? memory.mebibytes * { node: 1, cpu: cpus, gpu: cards }[memory.per] : 0;
+    const mebibytes = memory ? memory.sizeMiB * { node: 1, cpu: cpus, gpu: cards }[memory.per] : 0;
     return [{ nodes, tasks, cpusPerTask, cpus, gpus: cards, mebibytes }];
   };
   const layouts = Array.from({ length: most - least + 1 }, (_, index) => least + index).flatMap(layoutOn);

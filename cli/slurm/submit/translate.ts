@@ -54,7 +54,7 @@ export async function translate(client: Client, request: Request): Promise<Trans
   const gpus = readGpus(options);
   const hasGpus = Boolean(gpus.total || gpus.perNode || gpus.perTask || options["ntasks-per-gpu"]);
   const memory = readMemory(given);
-  const wantsAllMemory = memory?.mebibytes === 0;
+  const wantsAllMemory = memory?.sizeMiB === 0;
   const array = options.array ? parseArray(options.array) : undefined;
   const requeue = lastOf(given, "requeue", "no-requeue")?.[0];
   const notifying = readMailTypes(mailTypesOf(options["mail-type"]), warn);
@@ -150,7 +150,7 @@ export function requireOneMemoryOption(given: Given): void {
 function readMemory(given: Given): SlurmJob["memory"] {
   const [option, text] = lastOf(given, ...Object.keys(PER_OF_OPTION)) ?? [];
   if (!text) return undefined;
-  return { per: PER_OF_OPTION[option as keyof typeof PER_OF_OPTION], mebibytes: parseMemory(`--${option}`, text) };
+  return { per: PER_OF_OPTION[option as keyof typeof PER_OF_OPTION], sizeMiB: parseMemory(`--${option}`, text) };
 }
 
 function leastMemoryOf({ workers, fields }: Placement, { cpus, gpus }: Layout): number {

@@ -35,7 +35,7 @@ export function variablesOf(
     EXPORT_ENV: job.kind === "allocation" || /^all$/i.test(options.export ?? "") ? undefined : options.export,
     OPEN_MODE: options["open-mode"]?.[0]?.toLowerCase(),
     OVERCOMMIT: options.overcommit === undefined ? undefined : 1,
-    ...(job.memory?.mebibytes && { [`MEM_PER_${job.memory.per.toUpperCase()}`]: job.memory.mebibytes }),
+    ...(job.memory?.sizeMiB && { [`MEM_PER_${job.memory.per.toUpperCase()}`]: job.memory.sizeMiB }),
     ...(hasTasks && { NTASKS: layout.tasks, NPROCS: layout.tasks, TASKS_PER_NODE: describeTasksPerNode(layout) }),
   };
   const given = Object.entries(variables).filter(([, value]) => value !== undefined && value !== "");

@@ -47,7 +47,7 @@ class ObjectRoutes(NamedTuple):
     put: routes.Route
 
 
-DATASET_OBJECTS = ObjectRoutes(routes.GET_OBJECT, routes.PUT_OBJECT)
+DATASET_OBJECTS = ObjectRoutes(routes.GET_DATASET_OBJECT, routes.PUT_DATASET_OBJECT)
 
 
 def push(connection: Connection, name: str, folder: Path, is_shared: bool) -> Json:
@@ -70,8 +70,8 @@ def push_once(connection: Connection, name: str, root: bytes, is_shared: bool) -
         if error.status != 404:
             raise
         earlier = {}
-    people = connection.call(routes.GET_STORAGE)["people"]
-    owner = next((each for each in people if each["name"] == earlier.get("owner")), people[0])
+    users = connection.call(routes.GET_DATA_USAGE)["users"]
+    owner = next((each for each in users if each["name"] == earlier.get("owner")), users[0])
     limit_bytes = float("inf") if owner["limitBytes"] is None else owner["limitBytes"]
     total_bytes = sum(status.st_size for _, status in walk(root) if stat.S_ISREG(status.st_mode))
     if total_bytes > limit_bytes and not earlier:

@@ -15,10 +15,17 @@ const CLAUSES_MAX = 32;
 const SLURM_CONDITIONS = { success: "afterok", end: "afterany", failure: "afternotok", start: "after" };
 
 /** Why a ready job waits changes with no change to the job. So its entry names its line, which is asked at a listing. */
-export type Entry = Task & { line?: number };
+export type Entry = Omit<Task, "notBefore" | "startedAt" | "finishedAt"> & {
+  line?: number;
+  notBeforeMs?: number;
+  startedAtMs?: number;
+  finishedAtMs?: number;
+};
+
+export type StoredSubmission = Omit<Submission, "submittedAt"> & { submittedAtMs: number };
 
 /** `job` has its whole spec. */
-export function submissionOf(job: Job, { bundle, array, ...slurm }: SlurmJob): Submission {
+export function submissionOf(job: Job, { bundle, array, ...slurm }: SlurmJob): StoredSubmission {
   const { spec } = job;
   return {
     ...slurm,
@@ -34,9 +41,9 @@ export function submissionOf(job: Job, { bundle, array, ...slurm }: SlurmJob): S
     cpus: spec.cpus,
     gpus: gpusOf(spec),
     memoryMiB: Math.ceil(spec.memoryGb * MIB_PER_GB),
-    isExclusive: spec.exclusive,
+    exclusive: spec.exclusive,
     onlyWorkers: spec.workers,
-    excludedWorkers: spec.excludeWorkers,
+    excludeWorkers: spec.excludeWorkers,
     maxParallel: spec.maxParallel,
     priority: spec.priority,
     timeLimitSeconds: spec.timeLimitSeconds ?? null,

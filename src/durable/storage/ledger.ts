@@ -2,10 +2,9 @@
 // except that a live job's entry stays as it was while the job waited: live jobs are in memory.
 
 import { hasEnded, isLive } from "../../protocol/job-states.ts";
-import type { Submission } from "../../protocol/slurm/ledger.ts";
 import type { Job } from "../../scheduling/model/job.ts";
 import type { Sql } from "../host.ts";
-import { type Entry, ledgerEntryOf, submissionOf } from "./ledger-entries.ts";
+import { type Entry, ledgerEntryOf, type StoredSubmission, submissionOf } from "./ledger-entries.ts";
 
 export const ENTRIES_PER_PAGE_MAX = 500;
 /** A page takes no more jobs once it has this many characters. */
@@ -18,7 +17,7 @@ const FOR_EVER = Number.MAX_SAFE_INTEGER;
 /** The jobs from `firstId` up to the next page's. */
 export interface Page {
   readonly firstId: number;
-  submissions: Submission[];
+  submissions: StoredSubmission[];
   /** In order of id. */
   entries: Entry[];
   /** It takes new jobs. Only the last page can. */

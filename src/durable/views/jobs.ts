@@ -59,7 +59,7 @@ export class JobViewer {
       state: job.state,
       spec: this.#specOf(job),
       owner: job.owner,
-      sharesLogs: this.#cluster.stores.queues.sharesLogsOf(job) || undefined,
+      shareLogs: this.#cluster.stores.queues.sharesLogsOf(job) || undefined,
       inputs: job.inputs && Object.fromEntries(job.inputs.map(({ path, source }) => [path, source])),
       ...latest,
       exitCode: isOver ? latest.exitCode : null,

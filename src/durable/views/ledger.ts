@@ -1,11 +1,12 @@
 // The ledger's entries as a listing shows them: live jobs as they are now, and ready ones with why they wait.
 
-import type { LedgerPage, Submission, Task } from "../../protocol/slurm/ledger.ts";
+import { isoTime } from "../../protocol/format.ts";
+import type { LedgerPage, Task } from "../../protocol/slurm/ledger.ts";
 import { Explainer } from "../../scheduling/explain/explain.ts";
 import type { Group } from "../../scheduling/model/backlog.ts";
 import { hostOf } from "../../scheduling/model/worker.ts";
 import type { Parts } from "../state/cluster.ts";
-import { type Entry, ledgerEntryOf, lineNumberOf } from "../storage/ledger-entries.ts";
+import { type Entry, ledgerEntryOf, lineNumberOf, type StoredSubmission } from "../storage/ledger-entries.ts";
 
 /** Explaining a line reads its first job and weighs every worker. Jobs in later lines get no reason. */
 const LINES_EXPLAINED_MAX = 20;
@@ -17,7 +18,7 @@ export class LedgerViewer {
   readonly #cluster: Needed;
   readonly #hasSteps: boolean;
   readonly #explainer: Explainer;
-  readonly #submissions = new Map<Submission, number>();
+  readonly #submissions = new Map<StoredSubmission, number>();
   readonly #tasks: Task[] = [];
   readonly #reasons = new Map<number, string | undefined>();
   #lines: Map<number, Group> | undefined;
@@ -29,10 +30,14 @@ export class LedgerViewer {
   }
 
   /** Leaves out a job with another name than the wanted one. Returns the characters that it adds beyond its entry. */
-  add(submission: Submission, entry: Entry, wantedName: string | undefined): number {
+  add(submission: StoredSubmission, entry: Entry, wantedName: string | undefined): number {
     const live = this.#cluster.scheduling.liveJobs.get(entry.id);
-    const { line, ...task } = live ? ledgerEntryOf(live, 0, null) : entry;
+    const { line, notBeforeMs, startedAtMs, finishedAtMs, ...fields } = live ? ledgerEntryOf(live, 0, null) : entry;
+    const task: Task = fields;
     if (wantedName !== undefined && (task.name ?? submission.name) !== wantedName) return 0;
+    if (notBeforeMs !== undefined) task.notBefore = isoTime(notBeforeMs);
+    if (startedAtMs !== undefined) task.startedAt = isoTime(startedAtMs);
+    if (finishedAtMs !== undefined) task.finishedAt = isoTime(finishedAtMs);
     task.submission = this.#submissions.get(submission) ?? this.#submissions.size;
     this.#submissions.set(submission, task.submission);
     if (line !== undefined) task.reason = this.#reasonOfLine(line);
@@ -42,9 +47,12 @@ export class LedgerViewer {
   }
 
   finish(): Pick<LedgerPage, "submissions" | "tasks" | "hosts"> {
-    const submissions = [...this.#submissions.keys()];
+    const submissions = [...this.#submissions.keys()].map(({ submittedAtMs, ...submission }) => ({
+      ...submission,
+      submittedAt: isoTime(submittedAtMs),
+    }));
     const named = new Set([
-      ...submissions.flatMap(({ onlyWorkers = [], excludedWorkers = [] }) => [...onlyWorkers, ...excludedWorkers]),
+      ...submissions.flatMap(({ onlyWorkers = [], excludeWorkers = [] }) => [...onlyWorkers, ...excludeWorkers]),
       ...this.#tasks.flatMap(({ workers = [] }) => workers),
     ]);
     const records = [...this.#cluster.scheduling.fleet.workers.values()].map(({ record }) => record);

@@ -48,13 +48,13 @@ export const datasetEndpoints = {
     body: closedObject({ bytes: z.int().min(0).describe("About how much will be uploaded") }),
     answer: nothing,
   },
-  getObject: {
+  getDatasetObject: {
     ...onObject,
     route: "GET /v1/datasets/{name}/objects/{sha256}",
     summary: "Whether an object need not be uploaded",
     answer: z.object({ isStored: z.boolean() }),
   },
-  putObject: {
+  putDatasetObject: {
     ...onObject,
     route: "PUT /v1/datasets/{name}/objects/{sha256}",
     summary: "Upload a pack, a page or a root under its hash",
@@ -69,12 +69,12 @@ export const datasetEndpoints = {
     answer: datasetView,
     statuses: [200, 201],
   },
-  getStorage: {
-    route: "GET /v1/storage",
+  getDataUsage: {
+    route: "GET /v1/usage/data",
     summary: "How much the caller's datasets take in R2, and may take. An admin is told everybody's",
     roles: SUBMITTERS,
     answer: z.object({
-      people: z.array(z.object({ name: z.string(), storedBytes: z.int(), limitBytes: z.number().nullable() })),
+      users: z.array(z.object({ name: z.string(), storedBytes: z.int(), limitBytes: z.number().nullable() })),
     }),
   },
 } as const satisfies Record<string, Endpoint>;

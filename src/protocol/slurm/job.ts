@@ -26,7 +26,7 @@ export const slurmJob = closedObject({
   partition: z.string().max(256),
   tasks: count.describe("On all nodes together"),
   cpusPerTask: count,
-  memory: closedObject({ per: z.enum(["node", "cpu", "gpu"]), mebibytes: index }).optional(),
+  memory: closedObject({ per: z.enum(["node", "cpu", "gpu"]), sizeMiB: index }).optional(),
   gres: note.optional().describe("Such as gpu:a100:2, for each node"),
   stdin: pathText.optional().describe("A file name pattern, from the job's folder"),
   stdout: pathText.optional().describe("A file name pattern, from the job's folder"),

@@ -1,15 +1,13 @@
 // Slurm jobs in brief, for the commands that tools poll.
 
 import * as z from "zod";
-import { jobId } from "../fields.ts";
+import { jobId, timestamp } from "../fields.ts";
 import { jobState } from "../job.ts";
 import { stepView } from "../step.ts";
 import { slurmJob } from "./job.ts";
 
 /** They must fit in a URL, which Cloudflare limits to 16 KB. */
 export const LISTED_IDS_MAX = 1000;
-
-const timeMs = z.number();
 
 /** What the tasks of one submit have in common. It never holds the environment. */
 export const submission = z
@@ -19,7 +17,7 @@ export const submission = z
     queue: z.string(),
     jobSet: z.string().optional(),
     arrayId: jobId.optional(),
-    submittedAtMs: timeMs,
+    submittedAt: timestamp,
     name: z.string().optional(),
     command: z.string().optional().describe("A script's path and arguments, cut short if they are long"),
     workdir: z.string().optional(),
@@ -27,9 +25,9 @@ export const submission = z
     cpus: z.number().describe("On each node, as are `gpus` and `memoryMiB`"),
     gpus: z.int(),
     memoryMiB: z.number(),
-    isExclusive: z.boolean().optional(),
+    exclusive: z.boolean().optional(),
     onlyWorkers: z.array(z.string()).optional(),
-    excludedWorkers: z.array(z.string()).optional(),
+    excludeWorkers: z.array(z.string()).optional(),
     maxParallel: z.int().optional(),
     priority: z.int(),
     timeLimitSeconds: z.number().nullable(),
@@ -45,9 +43,9 @@ export const task = z
     state: jobState,
     reason: z.string().optional().describe("The code of the reason why it waits, is being stopped or has ended badly"),
     cancelledBy: z.string().optional(),
-    notBeforeMs: timeMs.optional(),
-    startedAtMs: timeMs.optional(),
-    finishedAtMs: timeMs.optional(),
+    notBefore: timestamp.optional().describe("Its start time, or the end of its wait for a retry"),
+    startedAt: timestamp.optional(),
+    finishedAt: timestamp.optional(),
     exitCode: z.int().optional(),
     restarts: z.int().optional(),
     workers: z.array(z.string()).optional().describe("By rank"),
@@ -67,7 +65,7 @@ export const ledgerPage = z.object({
   unknownIds: z.array(jobId).describe("Those asked for that name no Slurm job which the caller may see"),
   hosts: z.array(z.tuple([z.string(), z.string()])).describe("Each worker that is named, with its host"),
   caller: z.object({ name: z.string(), isAdmin: z.boolean() }),
-  nowMs: timeMs,
+  now: timestamp,
   cursor: z.string().nullable(),
 });
 

@@ -10,13 +10,13 @@ export const getDataset: Handler<"getDataset"> = async (c, input) => {
   return c.json({ ...dataset, ticket });
 };
 
-export const getObject: Handler<"getObject"> = async (c, input) => {
-  const { path } = await callScheduler(c, "getObject", input);
+export const getDatasetObject: Handler<"getDatasetObject"> = async (c, input) => {
+  const { path } = await callScheduler(c, "getDatasetObject", input);
   return c.json({ isStored: (await guarded(c.env.FILES.head(keyOf(c, path)))) !== null });
 };
 
-export const putObject: Handler<"putObject"> = async (c, input) => {
-  await storeObject(c, input.params.sha256, (bytes) => callScheduler(c, "putObject", { ...input, bytes }));
+export const putDatasetObject: Handler<"putDatasetObject"> = async (c, input) => {
+  await storeObject(c, input.params.sha256, (bytes) => callScheduler(c, "putDatasetObject", { ...input, bytes }));
   return c.json({});
 };
 

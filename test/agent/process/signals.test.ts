@@ -10,7 +10,7 @@ function treeIn(lab) {
     "catch.sh",
     `for signal in USR1 USR2 URG; do trap "echo $1 >>${lab.dir}/$signal" $signal; done
 case $1 in
-command) sh "$0" child & LABQ_TASK=0.0 sh "$0" task & ;;
+command) sh "$0" child & LABQ_TASK_MARK=0.0 sh "$0" task & ;;
 task) sh "$0" grandchild & ;;
 esac
 echo $1 >>${lab.path("ready")}

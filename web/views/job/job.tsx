@@ -68,7 +68,7 @@ function Job({ job, attempts, query }: { job: JobView; attempts: AttemptView[]; 
               <p class="empty">
                 {mayRead
                   ? "It has not started."
-                  : `Only ${owner}${job.sharesLogs ? `, the members of ${spec.queue}` : ""} and admins may read it.`}
+                  : `Only ${owner}${job.shareLogs ? `, the members of ${spec.queue}` : ""} and admins may read it.`}
               </p>
             </Panel>
           )}

@@ -12,10 +12,10 @@ export function useControls(): (job: JobView) => boolean {
 export function useMayRead(jobs: JobView[]): (job: JobView) => boolean {
   const { name, role } = useSession();
   const controls = useControls();
-  const queue = role === "user" ? jobs.find((job) => job.sharesLogs && !controls(job))?.spec.queue : undefined;
+  const queue = role === "user" ? jobs.find((job) => job.shareLogs && !controls(job))?.spec.queue : undefined;
   const { value: isMember } = useLive(`member of ${queue}`, async (client) => {
     if (queue === undefined) return false;
     return queue === name || (await client.call("getQueue", { params: { queue } })).members.includes(name);
   });
-  return (job) => controls(job) || Boolean(job.sharesLogs && isMember);
+  return (job) => controls(job) || Boolean(job.shareLogs && isMember);
 }

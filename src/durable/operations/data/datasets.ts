@@ -83,14 +83,18 @@ export function beginPush(
   return {};
 }
 
-export function getObject(cluster: Parts<"stores">, actor: Actor, { params }: InputOf<"getObject">): { path: string } {
+export function getDatasetObject(
+  cluster: Parts<"stores">,
+  actor: Actor,
+  { params }: InputOf<"getDatasetObject">,
+): { path: string } {
   return { path: objectFolderOf(requireOwnerOf(cluster, actor, params.name)) + params.sha256 };
 }
 
-export function putObject(
+export function putDatasetObject(
   cluster: Parts<"stores" | "step">,
   actor: Actor,
-  { params, bytes }: InputOf<"putObject"> & { bytes: number },
+  { params, bytes }: InputOf<"putDatasetObject"> & { bytes: number },
 ): { path: string; tag: string } {
   const push = pushOf(cluster, actor, params.name);
   return { path: objectFolderOf(push.owner) + params.sha256, tag: pushes.chargePush(cluster, push, bytes) };
@@ -127,7 +131,7 @@ export function finishPush(
   return { dataset: stores.datasets.put(dataset), isNew: true };
 }
 
-export function getStorage(cluster: Parts<"stores">, actor: Actor): AnswerOf<"getStorage"> {
+export function getDataUsage(cluster: Parts<"stores">, actor: Actor): AnswerOf<"getDataUsage"> {
   const { trees } = cluster.stores;
   const others = actor.role === "admin" ? trees.allObjectStores() : [];
   const shown = [
@@ -135,7 +139,7 @@ export function getStorage(cluster: Parts<"stores">, actor: Actor): AnswerOf<"ge
     ...others.filter(({ owner, bytes }) => owner !== actor.name && bytes > 0),
   ];
   return {
-    people: shown.map(({ owner, bytes }) => ({
+    users: shown.map(({ owner, bytes }) => ({
       name: owner,
       storedBytes: bytes,
       limitBytes: pushes.limitBytesOf(cluster, owner),

@@ -1,4 +1,5 @@
 import type { InputOf } from "../../../protocol/endpoints.ts";
+import { isoTime } from "../../../protocol/format.ts";
 import type { LedgerPage } from "../../../protocol/slurm/ledger.ts";
 import type { Actor } from "../../access/actor.ts";
 import type { Parts } from "../../state/cluster.ts";
@@ -48,7 +49,7 @@ export function listSlurmJobs(
     break;
   }
   const caller = { name: actor.name, isAdmin: actor.role === "admin" };
-  return { ...viewer.finish(), unknownIds: [...unknownIds], caller, nowMs: step.nowMs, cursor };
+  return { ...viewer.finish(), unknownIds: [...unknownIds], caller, now: isoTime(step.nowMs), cursor };
 }
 
 function pageIdsSince(ledger: Ledger, sinceMs: number, afterId: number): number[] {
