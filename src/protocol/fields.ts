@@ -40,6 +40,7 @@ export function boundedRecord<Value extends z.ZodType>(key: z.ZodString, value: 
   );
 }
 
+const UTF8_BYTES_PER_UNIT_MAX = 3;
 const UTF8 = new TextEncoder();
 
 /** What a value takes in a row or a message, where one character can be up to six bytes. */
@@ -47,8 +48,13 @@ export function jsonBytesOf(value: unknown): number {
   return UTF8.encode(JSON.stringify(value)).length;
 }
 
+export function fitsAsJson(value: unknown, bytesMax: number): boolean {
+  // Most values are small enough whatever their characters, and need not be encoded.
+  return JSON.stringify(value).length * UTF8_BYTES_PER_UNIT_MAX <= bytesMax || jsonBytesOf(value) <= bytesMax;
+}
+
 export function withinBytes<Schema extends z.ZodType>(schema: Schema, bytesMax: number): Schema {
-  return schema.refine((value) => jsonBytesOf(value) <= bytesMax, `must have at most ${bytesMax} bytes as JSON`);
+  return schema.refine((value) => fitsAsJson(value, bytesMax), `must have at most ${bytesMax} bytes as JSON`);
 }
 
 export const labels = boundedRecord(

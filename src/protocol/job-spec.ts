@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { DEPENDENCY_LISTS } from "./dependencies.ts";
 import { ApiError } from "./errors.ts";
-import { jsonBytesOf } from "./fields.ts";
+import { fitsAsJson, jsonBytesOf } from "./fields.ts";
 import { plural } from "./format.ts";
 import { fieldsOfKind, jobSpecFields } from "./job-spec-table.ts";
 import * as limits from "./limits.ts";
@@ -60,9 +60,10 @@ export function gpusOf(spec: { gpus?: number; vramGb?: number }): number {
 
 /** At most: some may be the same, or met already. */
 export function countDependencies(spec: JobSpec): number {
-  const awaited = Object.values(spec.inputs ?? {}).filter((source) => /^(job|set):/.test(source));
-  const lists = DEPENDENCY_LISTS.flatMap(({ ids, sets }) => [spec[ids], spec[sets]]);
-  return lists.reduce((sum, list) => sum + (list?.length ?? 0), awaited.length + (spec.singleton ? 1 : 0));
+  let count = spec.singleton ? 1 : 0;
+  if (spec.inputs) count += Object.values(spec.inputs).filter((source) => /^(job|set):/.test(source)).length;
+  for (const { ids, sets } of DEPENDENCY_LISTS) count += (spec[ids]?.length ?? 0) + (spec[sets]?.length ?? 0);
+  return count;
 }
 
 export function parseJobSpec(input: unknown): JobSpec {
@@ -70,11 +71,8 @@ export function parseJobSpec(input: unknown): JobSpec {
 }
 
 export function requireSpecSize(spec: JobSpec): JobSpec {
-  const bytes = jsonBytesOf(spec);
-  if (bytes > limits.SPEC_BYTES_MAX) {
-    throw new ApiError("too_large", `the spec has ${bytes} bytes; the limit is ${limits.SPEC_BYTES_MAX}`);
-  }
-  return spec;
+  if (fitsAsJson(spec, limits.SPEC_BYTES_MAX)) return spec;
+  throw new ApiError("too_large", `the spec has ${jsonBytesOf(spec)} bytes; the limit is ${limits.SPEC_BYTES_MAX}`);
 }
 
 /** Docker and Podman run only images from a registry. Image files and other URL schemes need Apptainer. */

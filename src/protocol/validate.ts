@@ -55,13 +55,20 @@ export function describeFlaw({ path, message }: Flaw, whole = "the request"): st
   return `${toDotPath(path).slice(0, 200) || whole}: ${message}`;
 }
 
+const compiled = new WeakMap<z.ZodType, z.ZodType>();
+
+/** Makes `tryParse` several times faster on valid input. Call it at start-up, the only time when a Worker may generate code. */
+export function precompile(schema: z.ZodType): void {
+  compiled.set(schema, z.compile(schema));
+}
+
 /** A `safeParse` that never throws. Zod's throws on `{"length": {"toString": 1}}`, as it checks lengths despite a wrong type. */
 export function tryParse<Schema extends z.ZodType>(
   schema: Schema,
   input: unknown,
 ): z.ZodSafeParseResult<z.output<Schema>> {
   try {
-    return schema.safeParse(input);
+    return ((compiled.get(schema) ?? schema) as Schema).safeParse(input);
   } catch (error) {
     if (!(error instanceof TypeError && error.message.includes("primitive value"))) throw error;
     return z.never("has an object where text or a list belongs").safeParse(input);

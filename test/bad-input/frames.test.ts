@@ -1,11 +1,14 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
+import * as z from "zod";
 import { joinWorker } from "../../src/durable/operations/agents.ts";
 import { endpoints } from "../../src/protocol/endpoints.ts";
-import { BadMessage, CLOSE, decodeAgentFrames, encodeFrames } from "../../src/protocol/frames.ts";
+import { outcomeOf } from "../../src/protocol/errors.ts";
+import { agentFrame, BadMessage, CLOSE, decodeAgentFrames, encodeFrames } from "../../src/protocol/frames.ts";
 import { USAGE_POINTS_MAX } from "../../src/protocol/job.ts";
 import { parseJobSpec } from "../../src/protocol/job-spec.ts";
 import * as limits from "../../src/protocol/limits.ts";
+import { validate } from "../../src/protocol/validate.ts";
 import { Timeline } from "../simulation/timeline.ts";
 import { VirtualScheduler } from "../simulation/virtual-scheduler.ts";
 import { startLab } from "../support/lab.ts";
@@ -51,6 +54,18 @@ function twoBusyWorkers() {
   });
   return { scheduler, steady, faulty };
 }
+
+test("the Worker's compiled parser reads a frame exactly as the plain one does", async () => {
+  const { ref, nonce } = twoBusyWorkers().faulty;
+  const compiled = z.compile(agentFrame, { strict: true });
+  const readBy = (schema, frame) => outcomeOf(() => validate(schema, frame));
+  const frames = fc.oneof(...framesOf("faulty", ref, nonce).map(withOneOddPart));
+  const property = fc.property(
+    frames,
+    (frame) => void expect(readBy(compiled, frame)).toEqual(readBy(agentFrame, frame)),
+  );
+  await fc.assert(property, runs(1500));
+});
 
 test("nothing that one worker says touches another's jobs, or leaves the cluster unreadable", async () => {
   // The timeline is seeded, so every cluster has these same nonces.

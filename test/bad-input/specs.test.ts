@@ -1,8 +1,10 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
+import * as z from "zod";
 import { ApiError, outcomeOf } from "../../src/protocol/errors.ts";
 import { jobView } from "../../src/protocol/job.ts";
 import { jobSpec, parseJobSpec } from "../../src/protocol/job-spec.ts";
+import { validate } from "../../src/protocol/validate.ts";
 import { startLab } from "../support/lab.ts";
 import { runs, valuesNear } from "./odd-values.ts";
 
@@ -20,6 +22,14 @@ test("a spec is refused by a field's name, or read whole and the same way twice"
     for (const field of ["env", "labels", "workerLabels"])
       expect(Object.keys(spec[field] ?? {})).toEqual(Object.keys(given[field] ?? {}));
   });
+  await fc.assert(property, runs(1500));
+});
+
+test("the Worker's compiled parser reads a spec exactly as the clients' does", async () => {
+  const compiled = z.compile(jobSpec, { strict: true });
+  // As text, since the order of the fields is stored.
+  const readBy = (schema, given) => JSON.stringify(outcomeOf(() => validate(schema, given)));
+  const property = fc.property(specs, (given) => void expect(readBy(compiled, given)).toBe(readBy(jobSpec, given)));
   await fc.assert(property, runs(1500));
 });
 

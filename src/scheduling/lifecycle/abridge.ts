@@ -1,22 +1,18 @@
 // A spec can be 120 KB, and the Scheduler has 128 MB for all running jobs. So decisions read a large spec abridged.
 import { DEPENDENCY_LISTS } from "../../protocol/dependencies.ts";
-import { jsonBytesOf } from "../../protocol/fields.ts";
+import { fitsAsJson, jsonBytesOf } from "../../protocol/fields.ts";
 import { withoutNotes } from "../../protocol/slurm/abridge.ts";
 import type { Job } from "../model/job.ts";
 import { testedProgramOf } from "./quarantine.ts";
 
 export const WHOLE_SPEC_BYTES_MAX = 2000;
-const UTF8_BYTES_PER_UNIT_MAX = 3;
 /** A path, so no worker is blamed for failing to start it. */
 const UNTESTED_PROGRAM = "./";
 
 /** The job with only what decisions need of its spec. A job with a small spec is returned as it is. */
 export function abridge(job: Job): Job {
-  if (job.wholeSpecBytes !== undefined) return job;
-  // Most specs are small enough whatever their characters, and need not be encoded.
-  if (JSON.stringify(job.spec).length * UTF8_BYTES_PER_UNIT_MAX <= WHOLE_SPEC_BYTES_MAX) return job;
+  if (job.wholeSpecBytes !== undefined || fitsAsJson(job.spec, WHOLE_SPEC_BYTES_MAX)) return job;
   const wholeSpecBytes = jsonBytesOf(job.spec);
-  if (wholeSpecBytes <= WHOLE_SPEC_BYTES_MAX) return job;
   const { env, labels, secrets, key, outputs, inputs, slurm, ...kept } = job.spec;
   for (const { ids, sets } of DEPENDENCY_LISTS) for (const field of [ids, sets]) delete kept[field];
   const command = [testedProgramOf(job.spec) ?? UNTESTED_PROGRAM];
