@@ -95,7 +95,7 @@ class Client:
         caller = self._connection.call(routes.GET_CALLER)["name"]
         require_own_call(found, caller)
         if found.raw["outputsState"] == "pending":
-            found._wait_until(lambda: found.raw["outputsState"] != "pending", timeout, files=True)
+            found._tracked.wait_until(lambda: found.raw["outputsState"] != "pending", timeout, files=True)
         value, error = read_outcome(self._connection, found, caller)
         if error is not None:
             raise error

@@ -9,9 +9,11 @@ from typing import Any
 
 from . import _routes as routes
 from ._connection import Connection, Json
-from ._download import describe_download
-from ._job import ENDED_STATES, Job, list_jobs
-from ._metrics import with_metrics
+from ._job import Job, list_jobs
+from ._jobs.download import describe_download, download_when_stored
+from ._jobs.metrics import with_metrics
+from ._jobs.summary import row_of
+from ._jobs.tracked import ENDED_STATES
 from ._notebook.html import draw_counts
 from ._progress import REDRAW_SECONDS_MIN, ProgressBar, is_notebook
 from ._waiting import Waiter, time_left
@@ -96,7 +98,7 @@ class JobSet:
         jobs = self.jobs()
         rows = []
         for job in jobs:
-            row = job._row()
+            row = row_of(job._tracked)
             labels = {**job.raw["spec"].get("labels", {}), **self._points.get(job.id, {})}
             columns = {f"label_{name}" if name in row else name: value for name, value in labels.items()}
             rows.append({"id": job.id, **columns, **row})
@@ -114,7 +116,7 @@ class JobSet:
         globs = only if only is None or isinstance(only, str) else list(only)
         paths = []
         for job in self.jobs():
-            paths += job._download(folder / str(job.id), None, time_left(timeout, started), globs)
+            paths += download_when_stored(job._tracked, folder / str(job.id), None, time_left(timeout, started), globs)
         describe_download(paths, folder)
         return paths
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from . import _routes as routes
 from ._connection import Connection, Json
 from ._errors import RequestError
-from ._job import ENDED_STATES, PAGE_JOBS_MAX
+from ._job import PAGE_JOBS_MAX
+from ._jobs.tracked import ENDED_STATES
 from ._waiting import Waiter
 
 

@@ -7,8 +7,9 @@ import pytest
 from support import PROJECT, request_json
 
 import labq
-from labq import _job, _routes
+from labq import _routes
 from labq._fields import LIST_OPTIONS, JobOptions
+from labq._jobs.tracked import ENDED_STATES
 from labq._spec import camel_case
 
 ROUTES = {f"{route.method} {route.path}": route for route in vars(_routes).values() if isinstance(route, _routes.Route)}
@@ -63,12 +64,13 @@ def test_every_spec_field_is_an_option(document):
 
 def test_the_states_are_the_servers(document):
     live = {"queued", "starting", "running", "unreachable", "stopping"}
-    assert set(document["components"]["schemas"]["JobState"]["enum"]) - live == set(_job.ENDED_STATES)
+    assert set(document["components"]["schemas"]["JobState"]["enum"]) - live == set(ENDED_STATES)
 
 
 def test_every_field_that_the_source_reads_is_documented(document):
     documented = set(re.findall(r'"(\w+)": \{', json.dumps(document)))
-    for module in ["_client", "_download", "_job", "_job_set", "_sweep/expand"]:
+    of_jobs = [f"_jobs/{name}" for name in ("download", "follow", "summary", "tracked")]
+    for module in ["_client", "_job", "_job_set", "_sweep/expand", *of_jobs]:
         source = (PROJECT / "python" / "labq" / f"{module}.py").read_text()
         read = set(re.findall(r"""(?<=[\w)\]])(?<!row)(?:\[|\.get\()["'](\w+)["']""", source))
         assert read

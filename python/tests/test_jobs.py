@@ -198,8 +198,8 @@ def test_a_waiting_job_is_changed_and_a_running_one_requeued(client):
         job.change(start_at="2027-02-30")
 
     job.change(start_at=None)
-    job._wait_until(lambda: job.state == "running", 60)
+    job._tracked.wait_until(lambda: job.state == "running", 60)
     assert job.requeue("a test").reason.endswith(": a test")
-    job._wait_until(lambda: job.raw["attempt"] == 2, 60)
+    job._tracked.wait_until(lambda: job.raw["attempt"] == 2, 60)
     job.cancel().wait(60)
     parent.cancel()

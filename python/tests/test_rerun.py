@@ -5,7 +5,7 @@ import pytest
 from support import PROJECT
 
 import labq
-from labq._globs import compile_glob
+from labq._jobs.globs import compile_glob
 
 
 def test_a_rerun_keeps_the_code_and_commit_unless_given_new_code(client, tmp_path):

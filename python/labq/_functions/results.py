@@ -14,9 +14,9 @@ from typing import IO, Any, NamedTuple
 
 from .. import _routes as routes
 from .._connection import Connection, Json
-from .._download import download_outputs
 from .._errors import CallError, LabqError, RequestError
 from .._job import Job
+from .._jobs.download import download_outputs
 from .._progress import printable
 from .runner import CALL_VARIABLE, RESULT_FILE, describe, python_version
 

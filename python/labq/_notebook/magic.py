@@ -47,5 +47,5 @@ def run_cell(client: Client, line: str, cell: str) -> Job:
         job.cancel()
         raise
     if job.state != "succeeded":
-        raise LabqError(job._describe())
+        raise LabqError(job._tracked.describe())
     return job

@@ -9,11 +9,11 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TextIO
 
-from . import _routes as routes
-from ._connection import Connection, Json
-from ._errors import RequestError, TransientError
-from ._progress import write
-from ._websocket import ClosedError, WebSocket
+from .. import _routes as routes
+from .._connection import Connection, Json
+from .._errors import RequestError, TransientError
+from .._progress import write
+from .._websocket import ClosedError, WebSocket
 
 LENGTH_BYTES = 4
 END_OF_LOG = 4200

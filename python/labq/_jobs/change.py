@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ._connection import Json
-from ._spec import build_spec, camel_case
+from .._connection import Json
+from .._spec import build_spec, camel_case
 
 DEPENDENCY_OPTIONS = ("after", "after_any", "after_failure", "after_start", "any_dependency", "singleton")
 OTHER_OPTIONS = ("name", "priority", "time_limit_seconds", "start_at", "max_parallel")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 
-from . import _routes as routes
-from ._connection import Connection, Json
+from .. import _routes as routes
+from .._connection import Connection, Json
 
 
 def last_values(view: Json) -> Json:

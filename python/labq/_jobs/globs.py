@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from ._connection import Json
-from ._errors import LabqError
-from ._progress import say
+from .._connection import Json
+from .._errors import LabqError
+from .._progress import say
 
 NAMES_SHOWN_MAX = 5
 TOKEN = re.compile(r"\\.|\[[!^]?[^/][^\]/]*\]|(?<![^/{,])\*\*/|\*+|.", re.DOTALL)

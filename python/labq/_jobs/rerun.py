@@ -5,12 +5,12 @@ from __future__ import annotations
 import uuid
 from collections.abc import Mapping
 
-from . import _routes as routes
-from ._code.snapshot import send_snapshot
-from ._connection import Connection, Json
-from ._errors import LabqError
-from ._notifying import warn_without_webhook
-from ._spec import Command, build_spec, camel_case
+from .. import _routes as routes
+from .._code.snapshot import send_snapshot
+from .._connection import Connection, Json
+from .._errors import LabqError
+from .._notifying import warn_without_webhook
+from .._spec import Command, build_spec, camel_case
 
 
 def submit_rerun(connection: Connection, old: Json, command: Command | None, options: Mapping[str, object]) -> Json:

@@ -4,16 +4,40 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path, PurePath
 from typing import IO
 
-from . import _routes as routes
-from ._code.snapshot import hash_of
-from ._connection import Connection, Json
-from ._errors import LabqError, TransientError
-from ._progress import ProgressBar, format_bytes, plural, say
+from .. import _routes as routes
+from .._code.snapshot import hash_of
+from .._connection import Connection, Json
+from .._errors import LabqError, TransientError
+from .._progress import ProgressBar, format_bytes, plural, say
+from .globs import keep_only
+from .tracked import TrackedJob
+
+
+def download_when_stored(
+    job: TrackedJob, folder: Path, attempt: int | None, timeout: float | None, only: str | Iterable[str] | None
+) -> list[Path]:
+    listing: Json = {}
+
+    def has_listing() -> bool:
+        is_earlier = attempt is not None and attempt < job.view["attempt"]
+        if not is_earlier and job.view["outputsState"] == "pending":
+            return False
+        listing.update(job.connection.once.call(routes.LIST_OUTPUTS, id=job.id, attempt=attempt))
+        return bool(listing["state"] != "pending")
+
+    job.wait_until(has_listing, timeout, files=True)
+    if job.state in ("failed", "cancelled"):
+        say(job.describe())
+    if not job.view["spec"].get("outputs"):
+        say(f"job {job.id} was submitted with no outputs to keep")
+    if only is not None and listing["state"] != "expired":
+        listing["files"] = keep_only(listing["files"], only, job.id)
+    return download_outputs(job.connection, job.id, listing, folder)
 
 
 def download_outputs(connection: Connection, job_id: int, listing: Json, folder: Path) -> list[Path]:

@@ -1,0 +1,1 @@
+"""The work behind the methods of `Job` and `JobSet`."""
