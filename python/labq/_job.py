@@ -19,7 +19,7 @@ from ._jobs.follow import follow_logs, read_log
 from ._jobs.metrics import last_values, read_series
 from ._jobs.summary import draw_job
 from ._jobs.tracked import TrackedJob
-from ._typed import signal_name
+from ._parsing import signal_name
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

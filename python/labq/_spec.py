@@ -12,7 +12,7 @@ from ._connection import Json
 from ._fields import LIST_OPTIONS, JobOptions, StrPath
 from ._job import Job
 from ._job_set import JobSet
-from ._typed import iso_moment, signal_name
+from ._parsing import iso_moment, signal_name
 
 Command = Union[str, Sequence[Union[StrPath, float]]]
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from .._errors import LabqError
 from .._fields import FLAGS, SWITCHES
-from .._typed import NUMBER, iso_moment, seconds_of
+from .._parsing import NUMBER, iso_moment, seconds_of
 
 GB_PER_UNIT = {"m": 1 / 1024, "g": 1, "t": 1024}
 
