@@ -33,6 +33,15 @@ def test_no_value_becomes_shell_syntax(client):
     assert job.logs() == f"{value}\n" * 3
 
 
+def test_metrics_reach_a_job_its_series_and_the_rows(client):
+    script = """printf '{"step": %s, "loss": %s, "lr": 7}\\n' 1 9 2 {lr} >>"$LABQ_METRICS" """
+    runs = client.sweep(script, {"lr": [0.5, 0.25]}).wait(60)
+    assert [(row["lr"], row["loss"], row["metric_lr"]) for row in runs.rows()] == [(0.5, 0.5, 7), (0.25, 0.25, 7)]
+    job = runs.jobs()[0]
+    assert job.metrics == {"step": 2, "loss": 0.5, "lr": 7}
+    assert [(line["step"], line["loss"]) for line in job.metric_series()] == [(1, 9), (2, 0.5)]
+
+
 def test_a_swept_name_does_not_hide_a_column(client):
     [row] = client.sweep("true", {"state": "ohio"}, held=True).rows()
     assert (row["state"], row["label_state"]) == ("queued", "ohio")
