@@ -5,12 +5,12 @@ import type * as z from "zod";
 import { backupEndpoints } from "./endpoints/backups.ts";
 import { browserEndpoints } from "./endpoints/browsers.ts";
 import { bundleEndpoints } from "./endpoints/bundles.ts";
-import { callEndpoints } from "./endpoints/calls.ts";
 import { checkEndpoints } from "./endpoints/checks.ts";
 import { clusterEndpoints } from "./endpoints/clusters.ts";
 import type { Endpoint } from "./endpoints/common.ts";
 import { datasetEndpoints } from "./endpoints/datasets.ts";
 import { fileEndpoints } from "./endpoints/files.ts";
+import { functionEndpoints } from "./endpoints/functions.ts";
 import { jobEndpoints } from "./endpoints/jobs.ts";
 import { ledgerEndpoints } from "./endpoints/ledger.ts";
 import { notificationEndpoints } from "./endpoints/notifications.ts";
@@ -29,7 +29,7 @@ export const endpoints = {
   ...checkEndpoints,
   ...fileEndpoints,
   ...datasetEndpoints,
-  ...callEndpoints,
+  ...functionEndpoints,
   ...queueEndpoints,
   ...workerEndpoints,
   ...peopleEndpoints,

@@ -1,7 +1,7 @@
 import type { Context } from "hono";
 import type { Relay } from "../durable/objects/relay.ts";
 import type { Scheduler } from "../durable/objects/scheduler.ts";
-import type { SignInCode } from "../durable/operations/browsers.ts";
+import type { SignInCode } from "../durable/operations/people/browsers.ts";
 import type { Caller } from "../protocol/access.ts";
 
 /** The Offloader imports the routes, so they know it by this interface and not by its class. */

@@ -4,33 +4,33 @@ import type { Actor } from "../access/actor.ts";
 import type { Cluster } from "../state/cluster.ts";
 import * as agents from "./agents.ts";
 import * as backups from "./backups.ts";
-import * as browsers from "./browsers.ts";
 import * as checks from "./checks.ts";
-import * as calls from "./data/calls.ts";
 import * as checkpoints from "./data/checkpoints.ts";
 import * as datasets from "./data/datasets.ts";
+import * as files from "./data/files.ts";
+import * as functions from "./data/functions.ts";
 import * as inputs from "./data/inputs.ts";
+import * as logs from "./data/logs.ts";
+import * as series from "./data/series.ts";
 import * as entering from "./entering.ts";
-import * as files from "./files.ts";
+import * as prometheus from "./figures/prometheus.ts";
+import * as stats from "./figures/stats.ts";
+import * as usage from "./figures/usage.ts";
 import * as jobControl from "./job-control.ts";
 import * as jobSets from "./job-sets.ts";
 import * as jobs from "./jobs.ts";
-import * as metrics from "./metrics.ts";
-import * as notifications from "./notifications.ts";
-import * as people from "./people.ts";
+import * as browsers from "./people/browsers.ts";
+import * as notifications from "./people/notifications.ts";
+import * as secrets from "./people/secrets.ts";
+import * as tokens from "./people/tokens.ts";
+import * as users from "./people/users.ts";
 import * as queues from "./queues.ts";
-import * as relayed from "./relayed.ts";
-import * as secrets from "./secrets.ts";
-import * as series from "./series.ts";
 import * as settings from "./settings.ts";
 import * as signals from "./signals.ts";
 import * as bundles from "./slurm/bundles.ts";
 import * as ledger from "./slurm/ledger.ts";
-import * as stats from "./stats.ts";
 import * as steps from "./steps.ts";
 import * as submit from "./submit.ts";
-import * as tokens from "./tokens.ts";
-import * as usage from "./usage.ts";
 import * as workers from "./workers.ts";
 
 /**
@@ -42,7 +42,7 @@ export const operations = {
   ...jobs,
   ...jobControl,
   ...signals,
-  ...relayed,
+  ...logs,
   ...series,
   ...entering,
   ...bundles,
@@ -52,16 +52,16 @@ export const operations = {
   ...files,
   ...checkpoints,
   ...datasets,
-  ...calls,
+  ...functions,
   ...inputs,
-  ...people,
+  ...users,
   ...secrets,
   ...jobSets,
   ...queues,
   ...stats,
   ...settings,
   ...usage,
-  ...metrics,
+  ...prometheus,
   ...browsers,
   ...workers,
   ...tokens,

@@ -1,4 +1,4 @@
-import type { LogPlace } from "../../durable/operations/relayed.ts";
+import type { LogPlace } from "../../durable/operations/data/logs.ts";
 import type { InputOf } from "../../protocol/endpoints.ts";
 import { ApiError } from "../../protocol/errors.ts";
 import { CLOSE } from "../../protocol/frames.ts";

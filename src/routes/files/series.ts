@@ -1,6 +1,6 @@
 // A job's whole series of metrics in one answer: each attempt's part, from R2 or from its agent.
 
-import type { SeriesPlace } from "../../durable/operations/series.ts";
+import type { SeriesPlace } from "../../durable/operations/data/series.ts";
 import type { InputOf } from "../../protocol/endpoints.ts";
 import { endpoints } from "../../protocol/endpoints.ts";
 import { LOG_PAGE_BYTES_MAX } from "../../protocol/limits.ts";

@@ -13,7 +13,7 @@ import { findRefusal } from "../placement/fit.ts";
 import { type CurrentReservations, currentReservations } from "../sharing/current-reservations.ts";
 import { findLimit, type Quota } from "../sharing/quota.ts";
 import type { QuotaReservation } from "../sharing/quota-reservations.ts";
-import type { Reservation } from "../sharing/reservation.ts";
+import type { Reservation } from "../sharing/reservation-planner.ts";
 import type { SchedulingState } from "../state.ts";
 import { explainRefusals } from "./explain-fit.ts";
 

@@ -10,7 +10,7 @@ import { Evictions } from "../sharing/preemption.ts";
 import { findLimit } from "../sharing/quota.ts";
 import { QuotaReservations } from "../sharing/quota-reservations.ts";
 import { type Displacement, Rehearsal } from "../sharing/rehearsal.ts";
-import { ReservationPlanner, reservationOf } from "../sharing/reservation.ts";
+import { ReservationPlanner, reservationOf } from "../sharing/reservation-planner.ts";
 import { Reservations } from "../sharing/reservations.ts";
 import { Contest } from "../sharing/rights.ts";
 import { FairTurns, type Turn } from "../sharing/turns.ts";

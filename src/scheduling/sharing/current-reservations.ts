@@ -2,7 +2,7 @@ import type { Group } from "../model/backlog.ts";
 import type { SchedulingState } from "../state.ts";
 import { findLimit } from "./quota.ts";
 import { type QuotaReservation, QuotaReservations } from "./quota-reservations.ts";
-import { ReservationPlanner } from "./reservation.ts";
+import { ReservationPlanner } from "./reservation-planner.ts";
 import { Reservations } from "./reservations.ts";
 import { Contest } from "./rights.ts";
 import { FairTurns } from "./turns.ts";

@@ -3,7 +3,7 @@ import type { Occupant, Worker } from "../model/worker.ts";
 import { ClearedRooms, occupantsToClear } from "../placement/clearing.ts";
 import { eligibleWorkers, pickWithinSite } from "../placement/eligibility.ts";
 import type { SchedulingState } from "../state.ts";
-import type { Outlook } from "./reservation.ts";
+import type { Outlook } from "./reservation-planner.ts";
 import type { Reservations } from "./reservations.ts";
 import { type Contest, Rights } from "./rights.ts";
 import type { Turn } from "./turns.ts";

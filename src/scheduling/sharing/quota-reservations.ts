@@ -6,7 +6,7 @@ import { amountsOf } from "../model/fleet.ts";
 import type { Allocation } from "../model/worker.ts";
 import type { SchedulingState } from "../state.ts";
 import { isExceeded, milliGpusRangeOf, type Quota, quotasOf } from "./quota.ts";
-import { endsByMs, isEndless, type ReservationPlanner } from "./reservation.ts";
+import { endsByMs, isEndless, type ReservationPlanner } from "./reservation-planner.ts";
 import type { Turn } from "./turns.ts";
 
 export interface QuotaReservation {

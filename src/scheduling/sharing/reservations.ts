@@ -5,7 +5,7 @@ import { occupantsToClear } from "../placement/clearing.ts";
 import { eligibleWorkers } from "../placement/eligibility.ts";
 import { isEligible } from "../placement/fit.ts";
 import type { ReservationRecord, SchedulingState } from "../state.ts";
-import { findAdmission, type Reservation, type ReservationPlanner } from "./reservation.ts";
+import { findAdmission, type Reservation, type ReservationPlanner } from "./reservation-planner.ts";
 import type { Turn } from "./turns.ts";
 
 /** For each queue, so that one queue can neither reserve every worker nor use up another queue's reservations. */

@@ -1,13 +1,13 @@
 // Where a job's series of metrics is. It lies beside rank 0's log, and has that log's rights and retention.
 
-import type { InputOf } from "../../protocol/endpoints.ts";
-import { METRICS_FEATURE, SERIES_ATTEMPTS_MAX } from "../../protocol/metrics.ts";
-import { lastExpiredAttempt } from "../../scheduling/limits/retention.ts";
-import { type Attempt, isOpen, type Job, refOf } from "../../scheduling/model/job.ts";
-import { type Actor, controls } from "../access/actor.ts";
-import { requireAttempt, requireReadableJob } from "../access/lookups.ts";
-import type { Parts } from "../state/cluster.ts";
-import { rankPathOf } from "../storage/file-paths.ts";
+import type { InputOf } from "../../../protocol/endpoints.ts";
+import { METRICS_FEATURE, SERIES_ATTEMPTS_MAX } from "../../../protocol/metrics.ts";
+import { lastExpiredAttempt } from "../../../scheduling/limits/retention.ts";
+import { type Attempt, isOpen, type Job, refOf } from "../../../scheduling/model/job.ts";
+import { type Actor, controls } from "../../access/actor.ts";
+import { requireAttempt, requireReadableJob } from "../../access/lookups.ts";
+import type { Parts } from "../../state/cluster.ts";
+import { rankPathOf } from "../../storage/file-paths.ts";
 
 export interface SeriesPlace {
   /** Oldest first, the attempts that may have metrics. `logPath` is where rank 0's log is in R2. */

@@ -1,9 +1,9 @@
-import type { Stats } from "../../protocol/queue.ts";
-import { amountsOf, sumAmounts } from "../../scheduling/model/fleet.ts";
-import { stateOf } from "../../scheduling/model/worker.ts";
-import type { Parts } from "../state/cluster.ts";
-import { spendingOf } from "../state/spending.ts";
-import { countJobs } from "../views/counts.ts";
+import type { Stats } from "../../../protocol/queue.ts";
+import { amountsOf, sumAmounts } from "../../../scheduling/model/fleet.ts";
+import { stateOf } from "../../../scheduling/model/worker.ts";
+import type { Parts } from "../../state/cluster.ts";
+import { spendingOf } from "../../state/spending.ts";
+import { countJobs } from "../../views/counts.ts";
 
 export function getStats(cluster: Parts<"host" | "stores" | "scheduling" | "step">): Stats {
   const { stores, scheduling } = cluster;

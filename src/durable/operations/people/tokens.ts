@@ -1,11 +1,11 @@
-import type { TokenView } from "../../protocol/access.ts";
-import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
-import { ApiError } from "../../protocol/errors.ts";
-import { isoTime } from "../../protocol/format.ts";
-import { type Actor, revoke } from "../access/actor.ts";
-import { requireFreeName, requireRoleFitsName } from "../access/names.ts";
-import type { Admission } from "../host.ts";
-import type { Parts } from "../state/cluster.ts";
+import type { TokenView } from "../../../protocol/access.ts";
+import type { AnswerOf, InputOf } from "../../../protocol/endpoints.ts";
+import { ApiError } from "../../../protocol/errors.ts";
+import { isoTime } from "../../../protocol/format.ts";
+import { type Actor, revoke } from "../../access/actor.ts";
+import { requireFreeName, requireRoleFitsName } from "../../access/names.ts";
+import type { Admission } from "../../host.ts";
+import type { Parts } from "../../state/cluster.ts";
 
 export function getCaller(_: unknown, { name, role }: Actor): AnswerOf<"getCaller"> {
   return { name, role: role === "worker" ? "agent" : role };

@@ -1,12 +1,12 @@
 // Where a log is read from: its row, its agent through the Relay, or R2.
 
-import type { InputOf } from "../../protocol/endpoints.ts";
-import { refOf } from "../../scheduling/model/job.ts";
-import type { Actor } from "../access/actor.ts";
-import { requireAttempt, requireRankNumber, requireReadableJob } from "../access/lookups.ts";
-import type { Parts } from "../state/cluster.ts";
-import { rankPathOf } from "../storage/file-paths.ts";
-import { hasFileExpired } from "../views/file-states.ts";
+import type { InputOf } from "../../../protocol/endpoints.ts";
+import { refOf } from "../../../scheduling/model/job.ts";
+import type { Actor } from "../../access/actor.ts";
+import { requireAttempt, requireRankNumber, requireReadableJob } from "../../access/lookups.ts";
+import type { Parts } from "../../state/cluster.ts";
+import { rankPathOf } from "../../storage/file-paths.ts";
+import { hasFileExpired } from "../../views/file-states.ts";
 
 export type LogPlace =
   | { kind: "inline"; base64: string }

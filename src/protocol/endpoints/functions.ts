@@ -14,7 +14,7 @@ const name = z.string().regex(/^[\w-]{1,64}$/, "must be up to 64 letters, digits
 const onPayload = { roles: SUBMITTERS, params: z.object({ name }), answer: nothing };
 const onObject = { roles: SUBMITTERS, params: z.object({ name, sha256 }) };
 
-export const callEndpoints = {
+export const functionEndpoints = {
   beginPayload: {
     ...onPayload,
     route: "POST /v1/payloads/{name}/push",

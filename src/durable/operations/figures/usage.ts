@@ -1,11 +1,11 @@
-import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
-import { ApiError } from "../../protocol/errors.ts";
-import { isoTime } from "../../protocol/format.ts";
-import { isOpen } from "../../scheduling/model/job.ts";
-import type { Actor } from "../access/actor.ts";
-import type { Parts } from "../state/cluster.ts";
-import { HOUR_MS, usageIntervalOf } from "../storage/usage.ts";
-import { UsageSums } from "../views/usage.ts";
+import type { AnswerOf, InputOf } from "../../../protocol/endpoints.ts";
+import { ApiError } from "../../../protocol/errors.ts";
+import { isoTime } from "../../../protocol/format.ts";
+import { isOpen } from "../../../scheduling/model/job.ts";
+import type { Actor } from "../../access/actor.ts";
+import type { Parts } from "../../state/cluster.ts";
+import { HOUR_MS, usageIntervalOf } from "../../storage/usage.ts";
+import { UsageSums } from "../../views/usage.ts";
 
 const STEPS_MAX = 1000;
 const ROWS_PER_PART = 1000;

@@ -1,12 +1,12 @@
-import { ApiError } from "../../protocol/errors.ts";
-import { CLOSE } from "../../protocol/frames.ts";
-import type { Actor } from "../access/actor.ts";
-import { admitWatcher } from "../access/watching.ts";
-import { type Admission, tags } from "../host.ts";
-import { CHANGED } from "../state/announcer.ts";
-import type { Parts } from "../state/cluster.ts";
-import { EndedSessions } from "../storage/ended-sessions.ts";
-import { Cell } from "../storage/records.ts";
+import { ApiError } from "../../../protocol/errors.ts";
+import { CLOSE } from "../../../protocol/frames.ts";
+import type { Actor } from "../../access/actor.ts";
+import { admitWatcher } from "../../access/watching.ts";
+import { type Admission, tags } from "../../host.ts";
+import { CHANGED } from "../../state/announcer.ts";
+import type { Parts } from "../../state/cluster.ts";
+import { EndedSessions } from "../../storage/ended-sessions.ts";
+import { Cell } from "../../storage/records.ts";
 
 const SPENT_CODES_MAX = 1000;
 

@@ -1,10 +1,10 @@
-import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
-import { ApiError } from "../../protocol/errors.ts";
-import { isoTime } from "../../protocol/format.ts";
-import { SECRETS_PER_PERSON_MAX } from "../../protocol/limits.ts";
-import type { Actor } from "../access/actor.ts";
-import { requireLiveRank } from "../access/lookups.ts";
-import type { Parts } from "../state/cluster.ts";
+import type { AnswerOf, InputOf } from "../../../protocol/endpoints.ts";
+import { ApiError } from "../../../protocol/errors.ts";
+import { isoTime } from "../../../protocol/format.ts";
+import { SECRETS_PER_PERSON_MAX } from "../../../protocol/limits.ts";
+import type { Actor } from "../../access/actor.ts";
+import { requireLiveRank } from "../../access/lookups.ts";
+import type { Parts } from "../../state/cluster.ts";
 
 export function listSecrets({ stores }: Parts<"stores">, actor: Actor): AnswerOf<"listSecrets"> {
   return { secrets: stores.secrets.allOf(actor.name).map(({ name, updatedAt }) => ({ name, updatedAt })) };

@@ -1,17 +1,17 @@
 // Who may get at which file. The bytes go between the Worker and R2.
 
-import { treesOf } from "../../protocol/data/inputs.ts";
-import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
-import { ApiError } from "../../protocol/errors.ts";
-import type { FileState } from "../../protocol/job.ts";
-import { lastExpiredAttempt } from "../../scheduling/limits/retention.ts";
-import { type Job, refOf } from "../../scheduling/model/job.ts";
-import type { Actor } from "../access/actor.ts";
-import { requireAttempt, requireOwnJob, requireRank, requireReadableJob } from "../access/lookups.ts";
-import { useSnapshot } from "../expiry/snapshots.ts";
-import type { Parts } from "../state/cluster.ts";
-import { objectFolderOf, rankPathOf, snapshotPathOf } from "../storage/file-paths.ts";
-import { viewAttempt } from "../views/jobs.ts";
+import { treesOf } from "../../../protocol/data/inputs.ts";
+import type { AnswerOf, InputOf } from "../../../protocol/endpoints.ts";
+import { ApiError } from "../../../protocol/errors.ts";
+import type { FileState } from "../../../protocol/job.ts";
+import { lastExpiredAttempt } from "../../../scheduling/limits/retention.ts";
+import { type Job, refOf } from "../../../scheduling/model/job.ts";
+import type { Actor } from "../../access/actor.ts";
+import { requireAttempt, requireOwnJob, requireRank, requireReadableJob } from "../../access/lookups.ts";
+import { useSnapshot } from "../../expiry/snapshots.ts";
+import type { Parts } from "../../state/cluster.ts";
+import { objectFolderOf, rankPathOf, snapshotPathOf } from "../../storage/file-paths.ts";
+import { viewAttempt } from "../../views/jobs.ts";
 
 export function getSnapshot(
   cluster: Parts<"stores" | "step">,

@@ -1,8 +1,8 @@
-import type { AnswerOf } from "../../protocol/endpoints.ts";
-import { ApiError } from "../../protocol/errors.ts";
-import type { WebhookFormat, WebhookView } from "../../protocol/webhooks.ts";
-import type { Actor } from "../access/actor.ts";
-import type { Parts } from "../state/cluster.ts";
+import type { AnswerOf } from "../../../protocol/endpoints.ts";
+import { ApiError } from "../../../protocol/errors.ts";
+import type { WebhookFormat, WebhookView } from "../../../protocol/webhooks.ts";
+import type { Actor } from "../../access/actor.ts";
+import type { Parts } from "../../state/cluster.ts";
 
 /** So that nobody can use the deployment to flood an address. */
 const TESTS_PER_SECOND = 0.5;

@@ -1,5 +1,5 @@
 import pMap, { pMapSkip } from "p-map";
-import { GATHERED_FILE_BYTES_MAX } from "../../protocol/endpoints/calls.ts";
+import { GATHERED_FILE_BYTES_MAX } from "../../protocol/endpoints/functions.ts";
 import { KIB } from "../../protocol/limits.ts";
 import type { OutputManifest } from "../../protocol/outputs.ts";
 import { callScheduler } from "../objects/calls.ts";

@@ -1,11 +1,11 @@
-import { jobsTokenIdOf, type TokenView, type UserView } from "../../protocol/access.ts";
-import type { AnswerOf, InputOf } from "../../protocol/endpoints.ts";
-import { ApiError } from "../../protocol/errors.ts";
-import { isOwnedBy, withOwners } from "../../scheduling/model/worker.ts";
-import { type Actor, revoke } from "../access/actor.ts";
-import { requireFreeName } from "../access/names.ts";
-import { cancelAll } from "../jobs/bulk.ts";
-import type { Parts } from "../state/cluster.ts";
+import { jobsTokenIdOf, type TokenView, type UserView } from "../../../protocol/access.ts";
+import type { AnswerOf, InputOf } from "../../../protocol/endpoints.ts";
+import { ApiError } from "../../../protocol/errors.ts";
+import { isOwnedBy, withOwners } from "../../../scheduling/model/worker.ts";
+import { type Actor, revoke } from "../../access/actor.ts";
+import { requireFreeName } from "../../access/names.ts";
+import { cancelAll } from "../../jobs/bulk.ts";
+import type { Parts } from "../../state/cluster.ts";
 
 export function listUsers({ stores, step }: Parts<"stores" | "step">): AnswerOf<"listUsers"> {
   const tokensByName = Map.groupBy(stores.tokens.all(), ({ name }) => name);

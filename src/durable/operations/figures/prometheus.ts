@@ -1,10 +1,10 @@
-import { MIB } from "../../protocol/limits.ts";
-import type { Parts } from "../state/cluster.ts";
-import { BOUNDS_SECONDS, withTimingsOf } from "../storage/timings.ts";
-import { countJobs } from "../views/counts.ts";
-import { gauge, histogram } from "../views/prometheus.ts";
+import { MIB } from "../../../protocol/limits.ts";
+import type { Parts } from "../../state/cluster.ts";
+import { BOUNDS_SECONDS, withTimingsOf } from "../../storage/timings.ts";
+import { countJobs } from "../../views/counts.ts";
+import { gauge, histogram } from "../../views/prometheus.ts";
+import { listWorkers } from "../workers.ts";
 import { getStats } from "./stats.ts";
-import { listWorkers } from "./workers.ts";
 
 /** All of it comes from memory. */
 export function getMetrics(cluster: Parts<"host" | "stores" | "scheduling" | "step">): string {
