@@ -2,7 +2,7 @@
 
 const READER_EVENTS = ["wheel", "touchstart", "keydown", "pointerdown", "hashchange"];
 
-/** Scrolls a new page to its top, and a page that is returned to to its place. It goes on until the signal aborts. */
+/** Until the signal aborts, shows a new page from its top, and a revisited page where the reader left it. */
 export function keepPlaces(signal: AbortSignal): void {
   const places = new Map<number, number>();
   let entry = entryNumber();

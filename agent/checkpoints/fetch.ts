@@ -18,7 +18,7 @@ import { Tar } from "./tar.ts";
 const ASK_AGAIN_MS_MAX = { briefly: 1000, waiting: 30_000 };
 /** A copy starts afresh if the holder's agent restarts. */
 const COPIES_MAX = 3;
-/** As when a worker has returned, and is still stopping an attempt that was given up. */
+/** A file can change while it is sent, as when its worker has returned and is still stopping a lost attempt. */
 const CHANGED_FILE = /^tar: \.\/.*(changed as|removed before) we read it/m;
 const COMPLAINT_CHARACTERS_MAX = 4096;
 /** A process that hangs on a dead mount may outlast SIGKILL. */

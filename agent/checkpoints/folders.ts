@@ -21,7 +21,8 @@ export function setAsideDirOf({ checkpointDir, order: { ref } }: Entry): string 
 
 /**
  * The folder under `parent` that has a source's files now. A later attempt of a gang may have put another rank on this
- * worker, and the first such attempt has set them aside. Any other job's folder gives way only to newer checkpoints.
+ * worker, and the first such attempt has set them aside.
+ * A one-node job's folder is set aside only for newer checkpoints.
  */
 export function localFolderOf(parent: string, { jobId, attempt }: CheckpointSource, isGang: boolean): string {
   const pattern = new RegExp(`^${jobId}\\.before-attempt-(\\d+)-[\\w-]+$`);

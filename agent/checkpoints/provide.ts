@@ -176,7 +176,7 @@ class SharedFolder implements Folder {
       noteSetAside(this.#providing);
   }
 
-  /** Also after a cancel. */
+  /** Has a signal of its own, so that it runs after a cancel too. */
   async discardCopy(): Promise<void> {
     await this.#run(DISCARD, AbortSignal.timeout(DISCARD_MS_MAX)).catch(() => {});
   }

@@ -7,7 +7,7 @@ import type { LaunchContext } from "../prepare/launch-context.ts";
 import type { Launch } from "../process/job-script.ts";
 import { launchKeyPrinter, launchSshd } from "./sshd.ts";
 
-/** Gives the path $1 a folder in front, so that a name which begins with a dash is no option. */
+/** Expands ~ in the path $1, and puts ./ before a relative one, so that a leading dash is not read as an option. */
 const LOCATE = `place=$1; shift
 case $place in /*) ;; '~' | '~/'*) place=$HOME\${place#?} ;; *) place=./$place ;; esac
 set -- "$place" "$@"`;

@@ -24,7 +24,10 @@ import { runTool } from "../prepare/tool.ts";
 const FLUSHED_AFTER_MS = 5 * 60_000;
 /** About what a file takes besides its bytes: the rest of its last block, and its entry in the manifest. */
 const FILE_OVERHEAD_BYTES = 4096;
-/** Too long; not UTF-8, on a Mac; the same as another but for its case; or one rank's file and another's folder. */
+/**
+ * Why a disk refuses a name: it is too long, it is not UTF-8 (on a Mac), it differs from another only in case,
+ * or it is a file in one rank's outputs and a folder in another's.
+ */
 const NAME_ERRORS = ["ENAMETOOLONG", "EILSEQ", "EEXIST", "EISDIR"];
 /** Each job of a sweep may have a small input of its own, and every report and eviction goes through all copies. */
 const COPIES_MAX = 1000;
@@ -91,7 +94,7 @@ export class TreeCache {
     }
   }
 
-  /** `others`, and those of the largest copies. They are in an order that their use does not change, since each change is a report. */
+  /** The cache keys to report: `others`, and the largest copies'. They are sorted, since any change sends a report. */
   keys(others: string[]): string[] | undefined {
     const largest = [...this.#copies.values()].sort((a, b) => b.bytes - a.bytes);
     const keys = [...new Set([...others, ...largest.flatMap((copy) => copy.keys)])].slice(0, CACHE_KEYS_MAX).sort();
@@ -150,7 +153,7 @@ export class TreeCache {
       ? this.#fillWith(name, wanted, source, waiter)
       : this.#fetch(name, wanted, source, waiter)
     ).catch((error: unknown) => {
-      // As the system's own error, it would count against this worker.
+      // A system error would count against this worker, so a bad name is thrown as a plain one.
       if (!NAME_ERRORS.some((code) => hasCode(error, code))) throw error;
       throw new Error(`${label} has a name that this disk cannot hold: ${messageOf(error).slice(0, 300)}`);
     });
@@ -219,7 +222,7 @@ export class TreeCache {
       .sort(([, a], [, b]) => b.usedAtMs - a.usedAtMs)[0];
   }
 
-  /** Leaves a gate that is the agent's alone to write in, with nothing in it that is not a folder. */
+  /** Makes `gate` a folder that only the agent can write in, and that holds nothing but folders. */
   async #openGate(name: string): Promise<void> {
     const [gate, files] = [this.#pathOf(name, "gate"), this.#pathOf(name, "gate", "files")];
     const statOf = (file: string) => fs.lstatSync(file, { throwIfNoEntry: false });

@@ -59,7 +59,7 @@ export class Needs {
     if (this.#lacking.size >= LACKS_MAX) {
       const unwanted = [...this.#lacking].find(([, wantedUntilMs]) => wantedUntilMs <= nowMs)?.[0];
       if (unwanted === undefined && isWanted) return false;
-      // A newcomer keeps its place, so that the job that fails is not of somebody who came after the list was filled.
+      // A new lack in a full list counts as wanted, so that the jobs which filled the list fail before a later one.
       isWanted ||= unwanted === undefined;
       this.#drop(unwanted ?? this.#lacking.keys().next().value ?? "");
     }

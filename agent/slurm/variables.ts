@@ -16,10 +16,10 @@ const YEAR_SECONDS = 365 * 86_400;
 const NOT_HANDED_ON = [
   /^(LABQ_|_LABQ_|NODE_CHANNEL_|(_|PWD|OLDPWD)$)/,
   /^((CUDA|ROCR|HIP)_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL)$/,
-  // Of a job that submitted this one.
+  // These describe the job that submitted this one.
   /^SLURM_(ARRAY_|STEP_?ID$|(RESTART_COUNT|JOB_GPUS|GPUS_ON_NODE|TASK_PID)$)/,
 ];
-/** An image has its own. */
+/** Not passed into a container, whose image has its own values. */
 const OF_THE_HOST = /^(LD_|BASH_|(PATH|HOME|TMPDIR)$)/;
 
 interface Choices {

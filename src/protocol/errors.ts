@@ -69,7 +69,7 @@ export function unwrap<T>(outcome: Outcome<T>): T {
   return outcome.value;
 }
 
-/** Names the field of a request in a refusal. What a field names and is not found makes the request invalid. */
+/** Puts a request's field before the message of a refusal. `not_found` becomes `invalid_request`. */
 export function inField<Value>(field: string, work: () => Value): Value {
   const outcome = outcomeOf(work);
   if ("value" in outcome) return outcome.value;

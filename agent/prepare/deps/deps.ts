@@ -22,7 +22,7 @@ import { EMPTY_COPY, fillCopy, PRINT_FINGERPRINT, printChecksums, runLayerScript
 /** The job's variables that change what the tools install. A new password does not. */
 const STEERING_VARIABLE =
   /^(?!.*_(USERNAME|PASSWORD|TOKEN)$)((UV|PIP|CONDA|MAMBA|PIXI|CMAKE|SETUPTOOLS)_|TORCH_CUDA_ARCH_LIST$)/;
-/** Each of these is a build that another job changed before this job could start. */
+/** How many builds to try, when other jobs keep changing the shared one before this job can start. */
 const DISCARDS_MAX = 3;
 
 export interface DepsRequest {
@@ -142,7 +142,7 @@ class Deps {
     const { PYTHONHOME: _home, VIRTUAL_ENV: _agentsOwn, ...env } = this.#request.env;
     const bin = path.join(layerDir, "bin");
     if (this.#tool === "uv") {
-      // With the last two, `uv run` uses this environment and makes no other.
+      // UV_PROJECT_ENVIRONMENT and UV_NO_SYNC keep `uv run` from making another environment.
       const ofUv = { UV: this.#program, UV_PROJECT_ENVIRONMENT: layerDir, UV_NO_SYNC: "1" };
       return { ...env, PATH: `${bin}:${env.PATH}`, VIRTUAL_ENV: layerDir, ...ofUv };
     }

@@ -78,7 +78,7 @@ export function endBackup(
   return {};
 }
 
-/** Only checks, and hangs up. The engine replaces the tables once this step is over. */
+/** Checks the request and closes the sockets. The engine replaces the tables once this step is over. */
 export function beginRestore(
   { stores, scheduling, step }: Parts<"stores" | "scheduling" | "step">,
   _: Actor,

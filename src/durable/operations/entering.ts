@@ -16,7 +16,7 @@ import { requireRowsForChange } from "../state/spending.ts";
 type EnterParts = Parts<"host" | "stores" | "scheduling" | "jobWriter" | "step">;
 type Relayed<Name extends "enterJob" | "forwardJob"> = InputOf<Name> & { relayTicket: string };
 
-/** Null for the kind that only prepares another, and for steps, which have records of their own. */
+/** What the job's history says. Null for `sshKey`, which only prepares ssh, and for steps, which have records. */
 const DEED_OF_KIND: Record<VisitKind, string | null> = {
   exec: "ran a command with exec",
   shell: "opened a shell",

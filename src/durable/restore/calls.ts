@@ -9,7 +9,7 @@ import type { Host } from "../host.ts";
 import { type FinishInput, finish } from "./finishing.ts";
 import { beginLoading, keptNameOf, loadPage, type Restore, restoreOf, setAsideOwnRows } from "./loading.ts";
 
-/** Too long for a command to wait, so that its person reads the message. A worker dials again sooner. */
+/** A person's wait is longer than a command retries for, so that the command prints the refusal. */
 const RETRY_AFTER_SECONDS = { person: 30, worker: 5 };
 
 /** Call in a transaction, once the cluster has agreed to be restored. */

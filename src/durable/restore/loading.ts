@@ -57,7 +57,7 @@ export function requireKnownSchema({ schema, version }: BackupHeader): void {
     throw new ApiError("conflict", `the backup was made by a newer labq (${version}); deploy that one first`);
 }
 
-/** The first beginning. A restore that begins again keeps the same rows. */
+/** Call only when a restore first begins. One that is begun again keeps the rows that were set aside then. */
 export function setAsideOwnRows(sql: Sql): void {
   for (const table of Object.keys(KEPT_TABLES) as KeptTable[])
     sql.run(`CREATE TABLE ${keptNameOf(table)} AS SELECT * FROM ${table}`);

@@ -1,4 +1,4 @@
-// Keeps queues' idle limits. It acts only on readings that it has just asked for, and stores nothing but the warning.
+// Enforces queues' idle limits. It acts only on readings that it has just asked for, and stores only the warning.
 
 import { formatDuration } from "../../protocol/format.ts";
 import type { FrameOf } from "../../protocol/frames.ts";
@@ -75,7 +75,7 @@ function limitMsOf({ stores }: Parts<"stores">, { state, attempt, queue }: Job):
   return seconds && state === "running" && holdsCards ? seconds * 1000 : undefined;
 }
 
-/** That of its busiest card. A card with no fresh reading counts as busy. */
+/** How long all of the job's cards have been idle. A card with no fresh reading counts as busy. */
 function idleMsOf({ scheduling, step }: Parts<"scheduling" | "step">, { attempt }: Job): number {
   const ofCards = attempt?.placements.filter(isOpen).flatMap(({ workerId, cardIds }) => {
     const { atMs = 0, cards = [] } = scheduling.fleet.workers.get(workerId)?.readings ?? {};

@@ -140,7 +140,7 @@ function quarantineIfAtFault(
   worker: Worker,
 ): void {
   const { starters, workers } = scheduling.fleet;
-  // The others may all be busy with jobs that they started before this wake.
+  // `starters` is lost in hibernation, so a job that runs on another worker is evidence too.
   const runner = () => [...workers.values()].find((other) => other !== worker && isRunningAny(other))?.record.name;
   const starterOf = (program: string) => (program === ANY_PROGRAM && runner()) || starters.get(program);
   const quarantine = findQuarantine(worker.record, starterOf);

@@ -6,7 +6,7 @@ import { closedObject } from "../validate.ts";
 
 export const BUNDLE_ENV_BYTES_MAX = MIB;
 export const BUNDLE_SCRIPT_BYTES_MAX = 4 * MIB;
-/** Both of those, in JSON and base64. */
+/** Room for the environment and the script, as JSON with the script in base64. */
 export const BUNDLE_REQUEST_BYTES_MAX = 8 * MIB;
 /** Linux starts no program that has a longer NAME=VALUE. */
 const VARIABLE_BYTES_MAX = 131_071;

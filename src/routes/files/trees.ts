@@ -63,7 +63,7 @@ async function withPage(
 async function serveExtents(c: AppContext, folder: string, extents: tree.Extent[], length: number): Promise<Response> {
   const open = ([pack, offset, length]: tree.Extent) => {
     const opening = requireObject(c, folder + pack, { offset, length });
-    // It is awaited only when its turn comes, which it may never do.
+    // The reader may stop before it awaits this, which must not then be an unhandled rejection.
     opening.catch(() => {});
     return opening;
   };

@@ -69,7 +69,7 @@ export interface Job {
   readonly retriesUsed: number;
   /** How often it has been requeued since an attempt last ran for long. */
   readonly requeuesInARow?: number;
-  /** The same, for preemptions. */
+  /** How often it has been preempted since an attempt last ran for long. */
   readonly preemptionsInARow?: number;
   /** The ids of the last few workers on which it failed with no checkpoint to go back for. */
   readonly failedOn?: readonly string[];

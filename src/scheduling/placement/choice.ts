@@ -154,7 +154,7 @@ function penaltyOf(job: Job, worker: Worker, checkpoints: Sources | undefined): 
   );
 }
 
-/** Or -1. The last attempt's worker has the job's code and image. */
+/** The rank that the last attempt had on this worker, which so has the job's code and image. -1 if none. */
 function lastRankOn({ attempt }: Job, { record }: Worker): number {
   return attempt?.placements.findIndex(({ workerId }) => workerId === record.id) ?? -1;
 }

@@ -19,7 +19,7 @@ export function useNewToken(): NewToken {
   );
   const dismiss = () => setMade(undefined);
   const make: NewToken["make"] = async (body) => {
-    // Beside a refusal, the earlier token would be taken for the new one.
+    // If this request is refused, the earlier token must not stay on show as if it were the new one.
     dismiss();
     setMade(await client.call("createToken", { body }));
   };

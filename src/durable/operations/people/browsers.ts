@@ -32,7 +32,7 @@ export function createSession(
   const spent = cell.value.filter(({ expiresAtMs }) => expiresAtMs > step.nowMs);
   if (code.expiresAtMs <= step.nowMs || spent.some(({ id }) => id === code.id))
     throw new ApiError("unauthorized", 'the sign-in link has been used or has expired; "labq dashboard" makes another');
-  // Nobody may hold more places than are still free, so whoever has signed in most is refused first.
+  // Nobody may have more spent codes than the list has room left, so whoever has signed in most is refused first.
   if (spent.filter(({ person }) => person === actor.name).length >= SPENT_CODES_MAX - spent.length)
     throw new ApiError("limit_reached", `${actor.name} has signed in too often; try again in ten minutes`);
   cell.set([...spent, { ...code, person: actor.name }]);
