@@ -19,7 +19,7 @@ const { O_NONBLOCK, O_RDWR, O_WRONLY } = fs.constants;
 /** A job's SIGUSR1 reaches the runner too, and would open Node's debugger to everybody on the machine. */
 const NO_DEBUGGER = "--disable-sigusr1";
 
-export const RUNNER_COMMAND = "step-runner";
+const RUNNER_COMMAND = "step-runner";
 /** The runner reads its tickets from standard input, and its setting from this descriptor. */
 export const SETTING_FD = 4;
 

@@ -7,7 +7,7 @@ import { isInside } from "../files.ts";
 export type Variables = Record<string, string>;
 
 /** Holds, as JSON, what the agent gave the node's variables, so that a step can tell whether a script has changed one. */
-export const ORIGIN_VARIABLE = "LABQ_NODE_VARIABLES";
+const ORIGIN_VARIABLE = "LABQ_NODE_VARIABLES";
 
 /** Lists with an item for each card. */
 const CARD_LISTS = ["LABQ_GPU_IDS", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"];

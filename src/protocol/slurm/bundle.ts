@@ -4,7 +4,7 @@ import * as z from "zod";
 import { MIB } from "../limits.ts";
 import { closedObject } from "../validate.ts";
 
-export const BUNDLE_ENV_BYTES_MAX = MIB;
+const BUNDLE_ENV_BYTES_MAX = MIB;
 export const BUNDLE_SCRIPT_BYTES_MAX = 4 * MIB;
 /** Room for the environment and the script, as JSON with the script in base64. */
 export const BUNDLE_REQUEST_BYTES_MAX = 8 * MIB;

@@ -118,7 +118,7 @@ export function isAlternative({ spec, dependencies = spec }: Dependent, { condit
 
 type Input = NonNullable<Job["inputs"]>[number];
 
-export function dependencyOfInput(input: Input): Dependency | undefined {
+function dependencyOfInput(input: Input): Dependency | undefined {
   if (input.kind === "job") return { condition: "outputs", id: input.jobId };
   return input.kind === "set" ? { condition: "outputs", id: input.jobSetId, lastJobId: input.lastJobId } : undefined;
 }
