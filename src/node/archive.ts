@@ -29,6 +29,8 @@ const OVERHEAD_BYTES_PER_MEMBER = 2 * KIB;
 const TIME_GAP_SECONDS = 0.001;
 /** A smaller file is written in one call, since a stream costs more than the write. */
 const SMALL_FILE_BYTES_MAX = 256 * KIB;
+/** Each chunk is a trip to the thread pool and back, so zlib's 16 KB would leave most of the time to waiting. */
+const CHUNK_BYTES = 256 * KIB;
 /** How many files get their times before other work has a turn. */
 const TIMES_PER_TURN = 256;
 const TOO_LARGE = "the archive is larger than a snapshot may be";
@@ -81,7 +83,13 @@ export async function extractArchive(
   const entries = tar.extract();
   const [extracted, read] = await Promise.allSettled([
     extraction.take(entries),
-    pipeline(fs.createReadStream(file), zlib.createGunzip(), (chunks) => bounded(chunks, limits), entries, { signal }),
+    pipeline(
+      fs.createReadStream(file, { highWaterMark: CHUNK_BYTES }),
+      zlib.createGunzip({ chunkSize: CHUNK_BYTES }),
+      (chunks) => bounded(chunks, limits),
+      entries,
+      { signal },
+    ),
   ]);
   for (const result of [extracted, read]) {
     if (result.status === "fulfilled") continue;
