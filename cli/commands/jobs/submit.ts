@@ -14,7 +14,7 @@ import { addSpecOptions } from "../../specs/flags.ts";
 import { collectSweep, parseArray } from "../../specs/sweep.ts";
 import { describeOutcome } from "../../terminal/describe.ts";
 import { print, say } from "../../terminal/output.ts";
-import { hasUnreadInput } from "../../terminal/stdin.ts";
+import { peekAtInput } from "../../terminal/stdin.ts";
 
 type Options = JsonOption & SpecOptions;
 
@@ -67,18 +67,18 @@ async function followLogs(client: Client, job: JobView, { file }: Options): Prom
   process.stdout.prependListener("error", () =>
     say(`stdout was closed, but job ${id} runs on; "labq logs -f ${id}" follows it, and "labq cancel ${id}" stops it`),
   );
-  const isInputExplained = file === "-" || file === "/dev/stdin" || warnAboutInput();
+  const mayInputCome = file !== "-" && file !== "/dev/stdin" && warnAboutInput() === "none yet";
   const ended = await followJob(client, { id, attempt: Math.max(1, attempt) }, allRanks(job));
   // A slow program before the pipe may have written only by now.
-  if (!isInputExplained) warnAboutInput();
+  if (mayInputCome) warnAboutInput();
   return ended;
 }
 
-/** Returns whether there was input to warn about. */
-function warnAboutInput(): boolean {
-  if (!hasUnreadInput()) return false;
-  say("standard input is not passed to the job; give --interactive, or put the data in a file in the job's folder");
-  return true;
+function warnAboutInput(): ReturnType<typeof peekAtInput> {
+  const input = peekAtInput();
+  if (input === "unread")
+    say("standard input is not passed to the job; give --interactive, or put the data in a file in the job's folder");
+  return input;
 }
 
 async function submit(command: string[], options: Options): Promise<void> {
