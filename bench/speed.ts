@@ -5,12 +5,13 @@ import { Command, Option } from "commander";
 import { table } from "../cli/terminal/table.ts";
 import { formatNumber } from "../src/protocol/format.ts";
 import { measureAgent } from "./speed/agent.ts";
+import { measureBackup } from "./speed/backup.ts";
 import { measureBatches, measureStarts, measureThroughput } from "./speed/beside-bullmq.ts";
 import { measureLives, measureOffers } from "./speed/beside-floor.ts";
 import { measureCommands } from "./speed/commands.ts";
 import { measureChurn, measureRegistration } from "./speed/connections.ts";
 import { measureWorkerCpu } from "./speed/cpu/routes.ts";
-import { measureData } from "./speed/data.ts";
+import { measureData, measureManyFiles } from "./speed/data.ts";
 import { measureEntering } from "./speed/entering.ts";
 import { type Figure, isMet } from "./speed/figure.ts";
 import { measureFunctions } from "./speed/functions.ts";
@@ -34,6 +35,8 @@ const WORKS = {
   commands: measureCommands,
   enter: measureEntering,
   data: measureData,
+  files: measureManyFiles,
+  backup: measureBackup,
   slurm: measureSlurm,
   functions: measureFunctions,
   cpu: measureWorkerCpu,

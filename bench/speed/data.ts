@@ -42,7 +42,6 @@ export async function measureData(scale: Scale): Promise<Figure[]> {
     ...(await measureBesideRsync({ files: scale(100_000), fileBytes: 10 * KIB })),
     ...(await measureBesideRsync({ files: 1, fileBytes: scale(2048) * MIB })),
     ...(await measureCachedEnvironment()),
-    ...(await measureMemory({ files: scale(1_000_000), fileBytes: 100 })),
   ];
 }
 
@@ -115,9 +114,9 @@ async function measureCachedEnvironment(): Promise<Figure[]> {
 }
 
 /** The second version costs more memory than the first, since both sides then index the first's chunks. */
-async function measureMemory(folder: Folder): Promise<Figure[]> {
+export async function measureManyFiles(scale: Scale): Promise<Figure[]> {
   await using bench = new Workbench();
-  const rig = await DataRig.start(bench, folder);
+  const rig = await DataRig.start(bench, { files: scale(1_000_000), fileBytes: 100 });
   for (const added of ["first", "second"]) {
     fs.writeFileSync(path.join(rig.source, added), added);
     await rig.push();

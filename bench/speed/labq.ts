@@ -69,6 +69,13 @@ export class Labq {
     }
   }
 
+  /** The quickest way to many ended jobs: a job that waits for a cancelled one is cancelled as it comes. */
+  async addHistory(count: number, specOf: (index: number) => JobSpecInput): Promise<void> {
+    const cancelled = await this.submit({ ...specOf(0), held: true });
+    await this.admin.call("cancelJob", { params: { id: cancelled } });
+    await this.submitMany(count, (index) => ({ ...specOf(index), after: [cancelled] }));
+  }
+
   async count(state: "succeeded" | "running"): Promise<number> {
     return (await this.admin.call("getStats")).jobs[state];
   }

@@ -30,10 +30,7 @@ export async function measureDeepQueue(scale: Scale): Promise<Figure[]> {
     queue: `queue-${index % QUEUES}`,
     memoryGb: 1 + (index % SHAPES) / 8,
   });
-  // The quickest way to a long history: a job that waits for a cancelled one is cancelled as it comes.
-  const cancelled = await deep.submit({ ...TRAINING, held: true });
-  await deep.admin.call("cancelJob", { params: { id: cancelled } });
-  await deep.submitMany(count, (index) => ({ ...specOf(index), after: [cancelled] }));
+  await deep.addHistory(count, specOf);
   await deep.submitMany(count, specOf);
 
   const time = startTimer(bench);

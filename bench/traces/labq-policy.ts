@@ -18,7 +18,7 @@ const BASE_SPEC = parseJobSpec({ command: "true", cpus: 0 });
 const SHORTEST_LIMIT_SECONDS = 900;
 
 /** People pick round limits. Doubling from a quarter of an hour also keeps like jobs in one line, as in a real lab. */
-export function timeLimitSecondsOf({ durationMs }: TraceJob, factor: number): number {
+function timeLimitSecondsOf({ durationMs }: TraceJob, factor: number): number {
   const doublings = Math.ceil(Math.log2((factor * durationMs) / 1000 / SHORTEST_LIMIT_SECONDS));
   return SHORTEST_LIMIT_SECONDS * 2 ** Math.max(0, doublings);
 }
