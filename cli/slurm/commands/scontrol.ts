@@ -52,7 +52,7 @@ function hostsIn([list = process.env.SLURM_JOB_NODELIST ?? process.env.SLURM_NOD
 }
 
 /** In both tables, a shortened word means the first that begins with it. */
-export const ENTITIES: Record<string, Run> = {
+const ENTITIES: Record<string, Run> = {
   jobs: shown("showJobs"),
   jobid: shown("showJobs"),
   nodes: shown("showNodes"),

@@ -9,7 +9,7 @@ const REFUSALS_SHOWN_MAX = 20;
 const REFUSING_STATUSES = [400, 403, 404, 409];
 
 export const NO_SUCH_JOB = "Invalid job id specified";
-export const NOT_PERMITTED = "Access/permission denied";
+const NOT_PERMITTED = "Access/permission denied";
 
 /** A refusal of one item does not stop the others. Resolves with the exit code. */
 export async function actOnEach<Item>(

@@ -24,7 +24,7 @@ interface Setting {
 
 const always = (changes: Changes) => () => changes;
 
-export const JOB_SETTINGS: Setting[] = [
+const JOB_SETTINGS: Setting[] = [
   { names: ["TimeLimit"], parse: parseTimeChange },
   { names: ["JobName", "Name"], parse: (name) => always({ name }) },
   {

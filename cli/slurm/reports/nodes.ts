@@ -56,7 +56,7 @@ export const NODE_STATES = {
 };
 export type NodeState = keyof typeof NODE_STATES;
 
-export function useOf({ jobs, freeCpus }: WorkerView): "idle" | "mixed" | "allocated" {
+function useOf({ jobs, freeCpus }: WorkerView): "idle" | "mixed" | "allocated" {
   return jobs.length === 0 ? "idle" : freeCpus < 1 ? "allocated" : "mixed";
 }
 

@@ -6,7 +6,7 @@ import type { Job } from "../../scheduling/model/job.ts";
 import type { Sql } from "../host.ts";
 import { type Entry, ledgerEntryOf, type StoredSubmission, submissionOf } from "./ledger-entries.ts";
 
-export const ENTRIES_PER_PAGE_MAX = 500;
+const ENTRIES_PER_PAGE_MAX = 500;
 /** A page takes no more jobs once it has this many characters. */
 const FULL_PAGE_SIZE = 100_000;
 /** Entries grow when their jobs end. A row may have 2 MB, and a character can take three bytes. */
