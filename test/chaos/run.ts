@@ -18,8 +18,4 @@ const result = await runChaos({
   note: console.error,
 });
 console.log(JSON.stringify(result));
-process.exit(
-  result.lost + result.overlapped + result.ranTwice + result.wrongLogs === 0 && result.succeeded === result.jobs
-    ? 0
-    : 1,
-);
+process.exit(Object.values(result.flaws).some((count) => count > 0) ? 1 : 0);

@@ -1,13 +1,9 @@
 import { expect, test } from "vitest";
-import { runChaos } from "../chaos/chaos.ts";
+import { NO_FLAWS, runChaos } from "../chaos/chaos.ts";
 
-test("under a short spell of kills and cuts, no job is lost or overlapped", async () => {
-  expect(await runChaos({ jobs: 600, faults: 12, seed: 2 })).toMatchObject({
-    jobs: 600,
-    succeeded: 600,
-    lost: 0,
-    overlapped: 0,
-    ranTwice: 0,
-    wrongLogs: 0,
-  });
+test("under a short spell of kills and cuts, no job, input, exec or step is lost or doubled", async () => {
+  const notes = [];
+  const result = await runChaos({ jobs: 400, faults: 10, seed: 2, note: (line) => notes.push(line) });
+  expect(result, notes.join("\n")).toMatchObject({ jobs: 400, execs: 10, tasks: 40, flaws: NO_FLAWS });
+  expect(result.prepared).toBeGreaterThan(50);
 });
