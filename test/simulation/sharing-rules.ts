@@ -44,7 +44,7 @@ export class SharingRules {
 
   #checkStart(job) {
     const { preemptible, graceSeconds } = this.#lab.specs.get(job.id);
-    const { startedAtMs, offeredAtMs } = job.attempt;
+    const { startedAtMs, offeredAtMs, mustRunByMs } = job.attempt;
     for (const { name, owners, plannedDrain } of this.#workersOf(job)) {
       if (owners && !owners.includes(job.owner)) {
         this.reached.guests++;
@@ -52,8 +52,10 @@ export class SharingRules {
       }
       if (!plannedDrain) continue;
       this.reached.beforeDrain++;
-      const endMs = offeredAtMs + ((job.timeLimitSeconds ?? Number.POSITIVE_INFINITY) + graceSeconds) * 1000;
+      const runMs = ((job.timeLimitSeconds ?? Number.POSITIVE_INFINITY) + graceSeconds) * 1000;
+      const endMs = offeredAtMs + runMs;
       assert.ok(Math.max(startedAtMs, endMs) <= plannedDrain.atMs, `job ${job.id} would run into the drain of ${name}`);
+      assert.ok(mustRunByMs + runMs <= plannedDrain.atMs, `job ${job.id} may be prepared too long for ${name}'s drain`);
     }
   }
 

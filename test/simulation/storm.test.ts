@@ -67,6 +67,38 @@ test("the storms reach guests, planned drains and idle limits", async () => {
   expect([...unreached]).toEqual([]);
 });
 
+test("the storms reach preparations that fail, overrun or are taken up again, and visits of each kind", async () => {
+  const runStorm = await loadStorm();
+  const unreached = new Set([
+    /prepares \S+ again/,
+    /"code":"start_failed"[^}]*}[^}]*"neverRan"/,
+    /"code":"stopped","message":"stopped"[^}]*}[^}]*"neverRan"/,
+    /"code":"preparation_overran"/,
+    /"serveVisit".*"kind":"exec"/,
+    /"serveVisit".*"kind":"step"/,
+  ]);
+  for (let seed = 1; seed <= 300 && unreached.size > 0; seed++)
+    runStorm(seed, (line) => {
+      for (const pattern of unreached) if (pattern.test(line)) unreached.delete(pattern);
+    });
+  expect([...unreached]).toEqual([]);
+});
+
+test.for([
+  { file: /transitions\.ts$/, right: "reason.code === PREPARATION_OVERRAN", wrong: "false", found: "that overran" },
+  { file: /pass\.ts$/, right: " - (shape.durationMsMax ?? 0)", wrong: "", found: "prepared too long" },
+  {
+    file: /operations.entering\.ts$/,
+    right: 'placement.state === "starting"',
+    wrong: "false",
+    found: "before it had started",
+  },
+  { file: /operations.entering\.ts$/, right: "job.owner !== actor.name", wrong: "false", found: "not its owner" },
+  { file: /operations.steps\.ts$/, right: "known.finishedAt !== null ||", wrong: "false &&", found: "steps of job" },
+])("a planted bug in preparation or entering is caught: $found", async (bug) => {
+  expect(firstFailure(await loadStorm(bug), 1000)).toContain(bug.found);
+});
+
 test.for([
   {
     file: /placement.fit\.ts$/,

@@ -2,16 +2,20 @@
 
 import assert from "node:assert/strict";
 import { ApiError } from "../../src/protocol/errors.ts";
+import { PREPARATION_OVERRAN } from "../../src/protocol/frames.ts";
 import { hasEnded, isLive } from "../../src/protocol/job-states.ts";
 import { emptyCounts } from "../../src/protocol/queue.ts";
+import { STEPS_FEATURE } from "../../src/protocol/step.ts";
+import { VISITS_FEATURE } from "../../src/protocol/visit.ts";
 import { CALM } from "./cable.ts";
 import { SharingRules } from "./sharing-rules.ts";
 import { VirtualLab } from "./virtual-lab.ts";
 import { InjectedFault } from "./virtual-scheduler.ts";
+import { Visitor } from "./visitor.ts";
 
 const ACTIONS = 40;
 const CALM_SECONDS_MAX = 7200;
-const FEATURES = ["inputs", "exclusive", "leaderOnly"];
+const FEATURES = ["inputs", "exclusive", "leaderOnly", VISITS_FEATURE, STEPS_FEATURE];
 
 export function runStorm(seed, trace) {
   const storm = new Storm(seed);
@@ -23,6 +27,14 @@ export function runStorm(seed, trace) {
     return storm.lab;
   } finally {
     storm.lab.scheduler.database.close();
+  }
+}
+
+function unlessRefused(act) {
+  try {
+    act();
+  } catch (error) {
+    if (!(error instanceof InjectedFault || error instanceof ApiError)) throw error;
   }
 }
 
@@ -52,9 +64,14 @@ class Storm {
     this.people = { ana: lab.caller("ana", "admin"), ben: lab.caller("ben", "admin") };
     if (chance(0.4)) lab.setOwners("m0", ["ana"]);
     lab.rules = new SharingRules(lab);
+    lab.visitor = new Visitor(lab, this.people);
+    const preparedShare = pick([0, 0.3, 0.8]);
     lab.behaviourOf = (order) => {
       this.#checkParents(order);
+      const isPrepared = order.inputs || order.prepareSeconds || chance(preparedShare);
+      const prepareSecondsMax = order.prepareSeconds ? 3 * Math.min(order.prepareSeconds, 100) : pick([0.5, 10, 60]);
       return {
+        preparation: isPrepared && { ms: between(0, prepareSecondsMax * 1000), fails: chance(0.1) },
         runMs: between(0, pick([500, 15_000, 90_000])),
         exitCode: chance(0.02) ? "start_failed" : pick([0, 0, 0, 1]),
         busyMs: pick([undefined, 0, 5000]),
@@ -115,12 +132,9 @@ class Storm {
       const name = time.chance(0.35) ? "submit" : time.pick(Object.keys(actions));
       if (["reboot", "declareLost"].includes(name) && time.chance(0.6)) continue;
       time.note(`${name} (${machine.name})`);
-      try {
-        actions[name]();
-      } catch (error) {
-        if (!(error instanceof InjectedFault || error instanceof ApiError)) throw error;
-      }
+      unlessRefused(actions[name]);
       time.advance(time.between(0, time.pick([20, 1000, 15_000])));
+      if (time.chance(0.4)) unlessRefused(() => this.lab.visitor.visit());
     }
   }
 
@@ -179,7 +193,7 @@ class Storm {
     }
   }
 
-  #auditJob({ id, state, attempt, spec }, runs) {
+  #auditJob({ id, state, attempt, reason, spec }, runs) {
     const requeued = this.#requeued.get(id) ?? new Set();
     assert.ok(!requeued.has(attempt) || state === "cancelled", `job ${id} was requeued, and did not run again`);
     const latest = runs.filter(({ order }) => order.ref.attempt === attempt);
@@ -191,9 +205,17 @@ class Storm {
       assert.ok(hasCompleted, `job ${id} succeeded, and its last attempt did not`);
     }
     if (this.#cancelledAt.has(id)) assert.deepEqual([state, attempt], ["cancelled", this.#cancelledAt.get(id)]);
-    if (!spec.preemptible) assert.ok(attempt <= spec.retries + requeued.size + 1, `job ${id} had too many attempts`);
+    const { attempts } = this.lab.scheduler.call("listAttempts", { params: { id } });
+    const overruns = attempts.filter((each) => each.reason?.code === PREPARATION_OVERRAN).length;
+    const attemptsMax = spec.retries + requeued.size + overruns + 1;
+    if (!spec.preemptible) assert.ok(attempt <= attemptsMax, `job ${id} had too many attempts`);
+    if (state === "failed")
+      assert.ok(
+        reason.code !== PREPARATION_OVERRAN && attempt - overruns > spec.retries,
+        `job ${id} failed with a retry left, or used one on a preparation that overran`,
+      );
     if (spec.preemptible || spec.retries > 0 || spec.offlineLimitSeconds) return;
-    const [only] = this.lab.scheduler.call("listAttempts", { params: { id } }).attempts;
+    const [only] = attempts;
     const wasSafe = only?.placements.every(({ worker }) => !this.#ruined.has(worker));
     assert.ok(!wasSafe || only.reason?.code !== "worker_lost", `job ${id} has no lease, and was disturbed`);
   }

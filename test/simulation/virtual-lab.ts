@@ -20,6 +20,7 @@ export class VirtualLab {
   forsaken = new Set();
   uploadMs = () => 1000;
   isPartial = (_order) => false;
+  onVisit = (_frame, _machine) => {};
   #runs = new Set();
 
   constructor(seed = 1) {

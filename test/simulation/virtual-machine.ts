@@ -1,10 +1,12 @@
 import assert from "node:assert/strict";
 import { Session } from "../../agent/connection/session.ts";
-import { keyOf } from "../../src/protocol/frames.ts";
+import { keyOf, PREPARATION_OVERRAN } from "../../src/protocol/frames.ts";
 import { oneWay } from "./cable.ts";
 import { InjectedFault } from "./virtual-scheduler.ts";
 
-/** The production session, on a machine whose journal, supervisor and processes are modelled here. */
+const PROGRESS_INTERVAL_MS = 3000;
+
+/** The production session, on a machine whose journal, preparation, supervisor and processes are modelled here. */
 export class VirtualMachine {
   /** What really runs, whatever anybody believes. */
   running = new Set();
@@ -79,7 +81,8 @@ export class VirtualMachine {
   powerOff() {
     this.isCut = true;
     this.killAgent();
-    for (const attempt of this.running) this.#end(attempt, null, { code: "worker_lost", message: "rebooted" });
+    for (const attempt of this.#journal.values())
+      this.#end(attempt, null, { code: "worker_lost", message: "rebooted" });
     for (const key of this.#journal.keys()) if (this.#time.chance(0.3)) this.#journal.delete(key);
     this.#boot = { id: this.#time.randomId(), atMs: this.#time.nowMs };
   }
@@ -174,17 +177,56 @@ export class VirtualMachine {
       start: (order, contactMs) => this.#start(order, contactMs),
       stop: (ref) => this.#stop(this.#journal.get(keyOf(ref)), "stopped"),
       renewLeases: (contactMs) => {
-        for (const attempt of this.running) attempt.contactMs = Math.max(attempt.contactMs, contactMs);
+        for (const attempt of this.#journal.values()) attempt.contactMs = Math.max(attempt.contactMs, contactMs);
       },
       serveLog: () => {},
-      onWelcome: () => {},
+      serveVisit: (frame) => this.#lab.onVisit(frame, this),
+      onWelcome: () => {
+        for (const attempt of this.#journal.values()) this.#prepare(attempt);
+      },
     };
   }
 
   #start(order, contactMs) {
-    const attempt = { order, contactMs, failure: null, exit: undefined, machine: this };
+    const behaviour = this.#lab.behaviourOf(order, this);
+    const attempt = { order, contactMs, behaviour, failure: null, exit: undefined, machine: this };
     this.#journal.set(keyOf(order.ref), attempt);
-    const { runMs, exitCode, busyMs } = this.#lab.behaviourOf(order, this);
+    if (!behaviour.preparation) return this.#spawn(attempt);
+    attempt.preparation = {
+      overrunsAtMs: this.#time.nowMs + (order.prepareSeconds ?? Number.POSITIVE_INFINITY) * 1000,
+    };
+    this.#prepare(attempt);
+  }
+
+  /** It is the agent's own work, so it dies with the agent. The next one begins it again once it has been welcomed. */
+  #prepare(attempt) {
+    const { order, preparation, behaviour } = attempt;
+    const session = this.#session;
+    if (!preparation || attempt.exit || preparation.session === session) return;
+    if (preparation.session) this.#time.note(`${this.name} prepares ${keyOf(order.ref)} again`);
+    preparation.session = session;
+    const readyAtMs = this.#time.nowMs + Math.round(behaviour.preparation.ms);
+    const goOn = () => {
+      if (this.#session !== session || attempt.exit) return;
+      const leftMs = Math.min(readyAtMs, preparation.overrunsAtMs) - this.#time.nowMs;
+      if (leftMs >= 1) {
+        session.tellProgress(order.ref, `preparing ${keyOf(order.ref)}`);
+        this.#time.after(Math.min(leftMs, PROGRESS_INTERVAL_MS), goOn);
+      } else if (readyAtMs > preparation.overrunsAtMs) this.#endUnstarted(attempt, PREPARATION_OVERRAN);
+      else if (behaviour.preparation.fails) this.#endUnstarted(attempt, "start_failed");
+      else this.#spawn(attempt);
+    };
+    goOn();
+  }
+
+  #endUnstarted(attempt, code) {
+    this.#end(attempt, null, { code, message: code }, { neverRan: true, isJobsFault: true });
+  }
+
+  #spawn(attempt) {
+    const { order, behaviour } = attempt;
+    const { runMs, exitCode, busyMs } = behaviour;
+    attempt.preparation = undefined;
     if (busyMs !== undefined) attempt.idleFromMs = this.#time.nowMs + busyMs;
     if (exitCode === "start_failed") return this.#end(attempt, null, { code: exitCode, message: "no such program" });
     if (this.#leaseLeftMs(attempt) <= 0) return this.#end(attempt, 143, { code: "worker_lost", message: "lease" });
@@ -210,19 +252,20 @@ export class VirtualMachine {
   /** Half of all jobs catch SIGTERM and exit 0; the rest sit out their grace period. */
   #stop(attempt, code) {
     if (!attempt || attempt.exit || attempt.failure) return;
+    if (attempt.preparation) return this.#endUnstarted(attempt, code);
     attempt.failure = { code, message: code };
     const graceMs = attempt.order.graceSeconds * 1000;
     const [delayMs, exitCode] = this.#time.chance(0.5) ? [this.#time.between(0, graceMs), 0] : [graceMs, 137];
     this.#time.after(delayMs, () => this.#end(attempt, exitCode, attempt.failure));
   }
 
-  #end(attempt, exitCode, failure) {
+  #end(attempt, exitCode, failure, more = {}) {
     if (attempt.exit) return;
-    attempt.exit = { exitCode, failure, log: this.inlineLog };
+    attempt.exit = { exitCode, failure, log: this.inlineLog, ...more };
     attempt.endedAtMs = this.#time.nowMs;
     this.running.delete(attempt);
     this.#report(attempt);
-    if (!attempt.order.outputs) return;
+    if (!attempt.order.outputs || more.neverRan) return;
     this.#time.after(this.#lab.uploadMs(), () => {
       attempt.hasStoredOutputs = true;
       this.#unstored.add(attempt);
@@ -235,9 +278,9 @@ export class VirtualMachine {
     this.#session?.report(report, () => this.#unstored.delete(attempt));
   }
 
-  #report({ order: { ref }, exit, endedAtMs }) {
+  #report({ order: { ref }, preparation, exit, endedAtMs }) {
     const agoSeconds = Math.floor((this.#time.nowMs - endedAtMs) / 1000) || undefined;
     if (exit) this.#session?.report({ type: "exited", ref, exit, agoSeconds }, () => this.#journal.delete(keyOf(ref)));
-    else this.#session?.report({ type: "started", ref });
+    else if (!preparation) this.#session?.report({ type: "started", ref });
   }
 }
