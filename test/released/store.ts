@@ -2,15 +2,16 @@
 // Run it once for a release that changes a stored format: node scripts/launch.js node test/released/store.ts
 import fs from "node:fs";
 import path from "node:path";
-import { packArchive } from "../../src/node/archive.ts";
-import { BOOT_ID, machineId } from "../../src/node/processes.ts";
 import { VERSION } from "../../src/protocol/version.ts";
 import { Lab } from "../support/lab.ts";
 import { eventually } from "../support/scratch.ts";
 import setup from "../support/setup.ts";
+import { storeAdditions } from "./additions-0.2.0.ts";
+import { packLab } from "./archive.ts";
 
 await setup();
 const lab = new Lab();
+process.on("exit", () => lab.remove());
 await lab.startScheduler();
 const ana = await lab.person("ana");
 const physics = await lab.call("createCluster", { body: { name: "physics" } });
@@ -52,7 +53,10 @@ for (const state of ["starting", "running", "stopping", "unreachable"]) {
   scripted[state] = ref;
 }
 
-const agent = await lab.addAgent("real", { args: ["--no-cgroup"] });
+// A job's variables are in the journal, so the agent gets none of this machine's.
+const withheld = Object.fromEntries(Object.keys(process.env).map((name) => [name, undefined]));
+const env = { ...withheld, ...{ PATH: "/usr/bin:/bin", HOME: lab.dir, TMPDIR: lab.dir } };
+const agent = await lab.addAgent("real", { args: ["--no-cgroup"], env });
 lab.write("project/train.sh", 'seq 3000; echo "$PASSWORD" >model');
 const flags = ["--code", "project", "--output", "model", "--secret", "PASSWORD", "--json"];
 jobs.succeeded = JSON.parse((await lab.run(["submit", ...flags, "--", "sh", "train.sh"], ana)).stdout);
@@ -71,27 +75,19 @@ await submit("held", {
 });
 await submit("dependent", { after: [jobs.running.id] });
 await lab.submitMany(60, { command: "true", jobSet: "sweep", workerLabels: { room: "new" } });
+const additions = await storeAdditions(lab, ana);
 
-// One job ends while its agent is away, and the machine goes down under another.
+// Two jobs end while their agent is away, and the machine goes down under another.
 await lab.until(await submit("unreported", { command: "until [ -e ../go ]; do sleep 0.1; done; seq 3000" }), "running");
 const resuming = 'cd "$LABQ_CHECKPOINT_DIR"; cat step || { echo 7 >step; exec sleep 999; }';
 await lab.until(await submit("interrupted", { command: resuming, preemptible: true }), "running");
 await lab.stopScheduler();
 await agent.kill();
 lab.write("agent-real/work/go");
-await eventually("the job's end", () => fs.globSync(lab.path("agent-real/attempts/*/done")).length === 1);
+await eventually("the jobs' ends", () => fs.globSync(lab.path("agent-real/attempts/*/done")).length === 2);
 
 const ids = Object.fromEntries(Object.entries(jobs).map(([name, { id }]) => [name, id]));
-lab.write("known.json", JSON.stringify({ ids, scripted, physicsToken: physics.token }));
-const placeholders = { [lab.dir]: "@DIR@", [lab.url]: "@URL@", [machineId()]: "@MACHINE@", [BOOT_ID]: "@BOOT@" };
-const members = fs
-  .readdirSync(lab.dir, { recursive: true })
-  .filter((file) => fs.lstatSync(lab.path(file)).isFile() && !/^project|\/job\.sh$|-shm$/.test(file))
-  .map((file) => {
-    const bytes = fs.readFileSync(lab.path(file));
-    const portable = () => Object.entries(placeholders).reduce((text, pair) => text.replaceAll(...pair), `${bytes}`);
-    return { path: file, read: () => (file.endsWith(".json") ? Buffer.from(portable()) : bytes) };
-  });
-fs.writeFileSync(path.join(import.meta.dirname, `stored-${VERSION}.tgz`), await packArchive(members), { flag: "wx" });
+lab.write("known.json", JSON.stringify({ ids, scripted, additions, physicsToken: physics.token }));
+fs.writeFileSync(path.join(import.meta.dirname, `stored-${VERSION}.tgz`), await packLab(lab), { flag: "wx" });
 await lab.close();
 process.exit();

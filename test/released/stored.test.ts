@@ -1,25 +1,20 @@
 import fs from "node:fs";
 import path from "node:path";
 import { expect, test } from "vitest";
-import { extractArchive } from "../../src/node/archive.ts";
-import { machineId } from "../../src/node/processes.ts";
 import { Lab } from "../support/lab.ts";
+import { prepareCheckOfAdditions } from "./additions-0.2.0.ts";
+import { unpackLab } from "./archive.ts";
 
 const RELEASES = fs.globSync("stored-*.tgz", { cwd: import.meta.dirname });
 
 test.for(RELEASES)("%s opens whole, and its jobs carry on", async (release, { onTestFinished }) => {
   const lab = new Lab();
   onTestFinished(() => lab.close());
-  const files = await extractArchive(path.join(import.meta.dirname, release), lab.dir);
+  const fillPlaceholders = await unpackLab(path.join(import.meta.dirname, release), lab);
+  const { ids, scripted, additions, physicsToken } = JSON.parse(fs.readFileSync(lab.path("known.json"), "utf8"));
+  const checkAdditions = additions && (await prepareCheckOfAdditions(lab, additions, expect));
   await lab.startScheduler();
-  for (const file of files.filter((each) => each.endsWith(".json"))) {
-    const text = fs.readFileSync(file, "utf8");
-    fs.writeFileSync(
-      file,
-      text.replaceAll("@DIR@", lab.dir).replaceAll("@URL@", lab.url).replaceAll("@MACHINE@", machineId()),
-    );
-  }
-  const { ids, scripted, physicsToken } = JSON.parse(fs.readFileSync(lab.path("known.json"), "utf8"));
+  fillPlaceholders();
   const job = (name) => ({ id: ids[name] });
   const asAna = (...args) => lab.run(args, { env: { LABQ_URL: "", LABQ_TOKEN: "" } });
 
@@ -73,5 +68,6 @@ test.for(RELEASES)("%s opens whole, and its jobs carry on", async (release, { on
   const sweep = () => lab.call("listEvents", { params: { queue: "admin", set: "sweep" }, query: {} });
   await expect.poll(async () => (await sweep()).counts.succeeded).toBe(60);
   expect((await sweep()).events.map(({ seq }) => seq)).toEqual(Array.from({ length: 240 }, (_, index) => index + 1));
+  await checkAdditions?.();
   expect((await lab.submit({ command: "true" })).id).toBeGreaterThan(Math.max(...records.map(({ id }) => id)));
 });

@@ -65,7 +65,7 @@ const PATHS = {
 };
 
 /** On loopback. `refusals` are the next answers, as [status, headers]. */
-export async function startReceiver(lab, service) {
+export async function startReceiver(lab, service, port = 0) {
   const receiver = { texts: [], requests: [], refusals: [] };
   const server = http.createServer(async (incoming, response) => {
     const request = { url: incoming.url, headers: incoming.headers, body: await text(incoming) };
@@ -79,7 +79,7 @@ export async function startReceiver(lab, service) {
       response.writeHead(400).end();
     }
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
+  await once(server.listen(port, "127.0.0.1"), "listening");
   lab.closeWith(() => server.close().closeAllConnections());
   return Object.assign(receiver, { url: `http://127.0.0.1:${server.address().port}${PATHS[service]}` });
 }
