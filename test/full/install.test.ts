@@ -4,7 +4,8 @@ import fs from "node:fs";
 import path from "node:path";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { TARBALL_PATH, WHEEL_PATH } from "../../src/protocol/version.ts";
-import { startLab } from "../support/lab.ts";
+import { oldestPythonEnvironment } from "../support/conda.ts";
+import { ADMIN_TOKEN, startLab } from "../support/lab.ts";
 import { startProgram } from "../support/processes.ts";
 import { eventually, Scratch } from "../support/scratch.ts";
 
@@ -61,6 +62,23 @@ async function install(source, scope, dir) {
   return path.join(dir, "node_modules", ".bin", "labq");
 }
 
+/** Each of these loads files of the package that no other command does, on the worker too. */
+async function expectExecAndSbatch(bin, { cwd, env }) {
+  const run = (file, ...args) => outputOf(startProgram(file, args, { cwd, env }));
+  const enter = async () => {
+    const id = (await run(bin, "submit", "--no-code", "--", "sleep", "600")).trim();
+    await eventually("the job", async () => JSON.parse(await run(bin, "show", id, "--json")).state === "running");
+    expect(await run(bin, "exec", id, "--", "printenv", "LABQ_JOB_ID")).toBe(`${id}\n`);
+    await run(bin, "cancel", id);
+  };
+  const batch = async () => {
+    await run(bin, "slurm", "install", "slurm");
+    await run(path.join(cwd, "slurm/sbatch"), "--wait", "-o", "said", "--wrap", "srun --label echo hello");
+    expect(fs.readFileSync(path.join(cwd, "said"), "utf8")).toBe("0: hello\n");
+  };
+  await Promise.all([enter(), batch()]);
+}
+
 // An install waits on the network for much of its time, and more at once would starve the other tests.
 vi.setConfig({ maxConcurrency: 2 });
 
@@ -69,7 +87,7 @@ test.concurrent.for([
   ["git", "locally"],
   ["tarball", "globally"],
   ["tarball", "locally"],
-])("from %s, installed %s, labq dev runs a job", async ([source, scope], { onTestFinished }) => {
+])("from %s, installed %s, labq dev runs a job, exec and sbatch", async ([source, scope], { onTestFinished }) => {
   const place = `${source}-${scope}`;
   const bin = await install(sources[source], scope, scratch.path(`${place}/npm`));
   const cwd = path.dirname(scratch.write(`${place}/project/data`, "trained"));
@@ -79,12 +97,14 @@ test.concurrent.for([
   onTestFinished(dev.kill);
   await eventually("labq dev", () => dev.stdout.includes("\n") || (dev.code !== undefined && expect.fail(dev.stderr)));
   const { url, token } = JSON.parse(dev.stdout);
-  const labq = (...args) => startProgram(bin, args, { cwd, env: { ...env, LABQ_URL: url, LABQ_TOKEN: token } });
+  const user = { cwd, env: { ...env, LABQ_URL: url, LABQ_TOKEN: token } };
+  const labq = (...args) => startProgram(bin, args, user);
 
   const run = await labq("run", "--output", "out/**", "--", "sh", "-c", TRAIN).done;
   expect([run.code, run.stdout], run.stderr).toEqual([3, "trained in attempt 1\n"]);
   await outputOf(labq("get", "last"));
   expect(scratch.lines(`${place}/project/out/result`)).toEqual(["trained in attempt 1"]);
+  await expectExecAndSbatch(bin, user);
   for (const asset of ["/dashboard.js", TARBALL_PATH, WHEEL_PATH])
     expect((await fetch(new URL(asset, url))).status, asset).toBe(200);
 });
@@ -112,7 +132,7 @@ test.for(["SIGTERM", "SIGKILL"])("%s to npm start alone ends the cluster", async
   await start.done;
 });
 
-test("a machine's install is small, and runs a job that the wheel submits from a clean environment", async (context) => {
+test("a machine's install is small, and runs the jobs and calls that the wheel submits from a clean environment", async (context) => {
   const lab = await startLab(context);
   const tarball = new URL(TARBALL_PATH, lab.url);
   const bin = await install(lab.write("labq.tgz", await (await fetch(tarball)).bytes()), "globally", lab.path("npm"));
@@ -125,6 +145,7 @@ test("a machine's install is small, and runs a job that the wheel submits from a
     env: USERS_SHELL,
   });
   await expect.poll(() => agent.stderr).toContain("is connected");
+  await expectExecAndSbatch(bin, { cwd: lab.dir, env: { ...USERS_SHELL, LABQ_URL: lab.url, LABQ_TOKEN: ADMIN_TOKEN } });
 
   await outputOf(lab.start("python3", ["-m", "venv", "venv"]));
   const python = (...args) => outputOf(lab.start(lab.path("venv/bin/python"), ["-I", ...args]));
@@ -136,4 +157,13 @@ job.download("results")
 print(job.exit_code, job.logs(), end="")`;
   expect(await python("-c", script, TRAIN)).toBe("3 trained in attempt 1\n");
   expect(lab.lines("results/out/result")).toEqual(["trained in attempt 1"]);
+
+  // cloudpickle is pure Python, so a copy is an install that needs no package index.
+  const cloudpickle = `${oldestPythonEnvironment()}/lib/python3.9/site-packages/cloudpickle`;
+  const [packages] = fs.globSync(lab.path("venv/lib/*/site-packages"));
+  fs.cpSync(cloudpickle, path.join(packages, "cloudpickle"), { recursive: true });
+  const calls = `import labq, os
+with labq.Executor(labq.Client()) as pool:
+    print(list(pool.map(lambda x: (x * x, "LABQ_JOB_ID" in os.environ), [2, 3])))`;
+  expect(await python("-c", calls)).toBe("[(4, True), (9, True)]\n");
 });
