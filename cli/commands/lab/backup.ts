@@ -102,6 +102,7 @@ async function backUp(client: Client, file: string, show: Show): Promise<Summary
 }
 
 async function restore(client: Client, file: string, show: Show): Promise<Summary & { warnings: Reason[] }> {
+  if (!fs.existsSync(file)) throw new SetupError(`cannot read ${file}: there is no such file`);
   if (!fs.statSync(file).isFile()) throw new SetupError(`${file} is not a file; a restore reads its backup twice`);
   show("checking the file");
   const { header, pages } = await checkBackup(file);
