@@ -11,6 +11,8 @@ import { submitSteps } from "./steps.ts";
 const AGENTS = ["a", "b", "c"];
 /** Some jobs may run again and have the shortest lease, so that cuts really do move work. */
 const KINDS = [{}, {}, { retries: 100 }, { preemptible: true, offlineLimitSeconds: 5, graceSeconds: 1 }];
+/** An attempt that moved off a silent worker is told so. */
+const CHECKPOINTS_NOTICE = /^\n\[labq: the checkpoints of job \d+ are on .*\]\n/;
 const PREPARED_SHARE = 0.3;
 const PATIENCE_MS = 1_200_000;
 
@@ -86,7 +88,7 @@ class Chaos {
     return `trap '${record("stopped")}; exit' TERM; ${record("start")}; ${work}; echo $LABQ_JOB_ID; ${record("end")}`;
   }
 
-  acknowledge(id, isRightLog = (log) => log === `${id}\n`) {
+  acknowledge(id, isRightLog = (log) => log.replace(CHECKPOINTS_NOTICE, "") === `${id}\n`) {
     if (this.#acknowledged.has(id)) throw new Error(`the id ${id} was given out twice`);
     this.#acknowledged.set(id, isRightLog);
   }
@@ -188,7 +190,8 @@ class Chaos {
         // The lines are in the order of their writing, so an attempt that writes after its successor overlapped it.
         overlapped: story.some(([, attempt], index) => index > 0 && Number(attempt) < Number(story[index - 1][1])),
         ranTwice: new Set(starts).size < starts.length,
-        wrongFiles: attemptsWith("wrongFiles").length > 0,
+        // A stop can end the check half way.
+        wrongFiles: attemptsWith("wrongFiles").some((attempt) => !attemptsWith("stopped").includes(attempt)),
       };
       for (const kind in flaws) if (flaws[kind]) this.flaw(kind, `job ${id} recorded ${story.join("; ")}`);
       if (starts.length > 1) this.tally.retried++;
