@@ -9,6 +9,7 @@ import { parseArgs } from "node:util";
 import { installLines } from "../src/protocol/version.ts";
 
 const SECRETS = ["LABQ_ADMIN_TOKEN", "LABQ_SIGNING_KEY"];
+const KEY_FILES = ".wrangler/signing-key-";
 /** The options that say which Worker, in which account. The commands for secrets need them too. */
 const TARGET_OPTIONS = {
   name: { type: "string", multiple: true },
@@ -85,21 +86,29 @@ function putSecret(name: string, value: string): boolean {
   );
 }
 
-function newSecret(): string {
-  return randomBytes(32).toString("hex");
+/** Written down before it is stored, since Cloudflare never shows a secret again. */
+function newSecretIn(file: string): string {
+  const secret = randomBytes(32).toString("hex");
+  fs.mkdirSync(path.dirname(file), { recursive: true });
+  fs.writeFileSync(file, `${secret}\n`, { mode: 0o600 });
+  return secret;
 }
 
 /** The token is kept in the file until it is printed, so that an interruption cannot lose it. */
 function storeAdminToken(file: string): string {
-  const token = newSecret();
-  fs.mkdirSync(path.dirname(file), { recursive: true });
-  fs.writeFileSync(file, `${token}\n`, { mode: 0o600 });
+  const token = newSecretIn(file);
   // Cloudflare may have stored it though the answer was an error, or was lost.
   const missing = putSecret("LABQ_ADMIN_TOKEN", token) ? [] : findMissingSecrets();
   if (!missing) fail(`Cannot tell whether the admin token was stored. It is kept in ${file}. Deploy again.`);
   if (missing.includes("LABQ_ADMIN_TOKEN")) fail("The admin token was not stored. Deploy again to make another.");
   process.on("exit", () => fs.rmSync(file));
   return token;
+}
+
+function storeSigningKey(file: string): void {
+  if (putSecret("LABQ_SIGNING_KEY", newSecretIn(file))) return;
+  if (findMissingSecrets()?.includes("LABQ_SIGNING_KEY")) fs.rmSync(file);
+  fail("The Worker is deployed, but storing its signing key failed. Deploy again.");
 }
 
 const deployed = deploy();
@@ -111,8 +120,8 @@ if (!deployed.version_id) fail("Nothing was deployed, and no secret was made or 
 const missing =
   findMissingSecrets() ??
   fail("The Worker is deployed, but its secrets cannot be listed, so none was made. Deploy again.");
-if (missing.includes("LABQ_SIGNING_KEY") && !putSecret("LABQ_SIGNING_KEY", newSecret()))
-  fail("The Worker is deployed, but storing its signing key failed. Deploy again.");
+// Named by the version, since a Worker's first deploy reports no tag, and one key must never overwrite another.
+if (missing.includes("LABQ_SIGNING_KEY")) storeSigningKey(`${KEY_FILES}${deployed.version_id}`);
 const tokenFile = path.resolve(".wrangler", `unconfirmed-admin-token-${deployed.worker_tag}`);
 const token = missing.includes("LABQ_ADMIN_TOKEN") ? storeAdminToken(tokenFile) : undefined;
 
@@ -135,3 +144,5 @@ For Python and notebooks:
 
   ${installLines(url).python}
 `);
+for (const file of fs.globSync(`${KEY_FILES}*`))
+  console.log(`Move ${file} somewhere safe. It is the signing key, which a backup needs on a new deployment.\n`);

@@ -65,12 +65,14 @@ test("the first deploy makes both secrets and prints the token; later ones overw
   expect(first.output).toContain(`labq login https://labq.lab.workers.dev ${stored.LABQ_ADMIN_TOKEN}`);
   expect([first.code, first.tokens, scratch.exists(TOKEN_FILE)]).toEqual([0, [stored.LABQ_ADMIN_TOKEN], false]);
   expect(stored.LABQ_SIGNING_KEY).toMatch(TOKEN);
+  const [, keyFile] = /Move (\S+) somewhere safe/.exec(first.output);
+  expect(fs.statSync(scratch.path(keyFile)).mode & 0o077).toBe(0);
 
   expect(await deploy()).toMatchObject({ code: 0, tokens: [] });
   expect([api.secrets, api.uploads.length]).toEqual([stored, 2]);
   delete api.secrets.LABQ_ADMIN_TOKEN;
   expect((await deploy()).tokens).toEqual([api.secrets.LABQ_ADMIN_TOKEN]);
-  expect(api.secrets.LABQ_SIGNING_KEY).toBe(stored.LABQ_SIGNING_KEY);
+  expect([api.secrets.LABQ_SIGNING_KEY, ...scratch.lines(keyFile)]).toEqual(Array(2).fill(stored.LABQ_SIGNING_KEY));
 });
 
 test("off a terminal, two accounts, no subdomain and R2 being off each get their own advice", async (context) => {
@@ -117,4 +119,14 @@ test("when the API fails, a token is printed only if it was stored, and is never
   api.fault = () => undefined;
   expect(await deploy()).toEqual({ code: 0, output: expect.stringContaining(TOKEN_FILE), tokens: [] });
   expect(api.secrets).toEqual({ LABQ_SIGNING_KEY: "old", LABQ_ADMIN_TOKEN: scratch.lines(TOKEN_FILE)[0] });
+});
+
+test("a signing key's file is kept only if Cloudflare may have the key", async (context) => {
+  const { api, scratch, deploy } = await setUp(context);
+  const kept = () =>
+    fs.globSync(".wrangler/signing-key-*", { cwd: scratch.dir }).flatMap((file) => scratch.lines(file));
+  api.fault = (line) => line === PUT_SECRET && "before";
+  expect([await deploy(), kept()]).toEqual([failureWith("storing its signing key failed"), []]);
+  api.fault = (line) => line === PUT_SECRET && "after";
+  expect([await deploy(), kept()]).toEqual([failureWith("signing key failed"), [api.secrets.LABQ_SIGNING_KEY]]);
 });
