@@ -118,8 +118,11 @@ function describeMiss(shape: Shape, all: Answer<Refusal>[]): string {
   const needs = `needs ${shape.gpus > 0 ? plural(shape.gpus, "GPU") : plural(shape.milliCpus / 1000, "CPU")}`;
   if (!best || isShortage(best.refusal)) return `${needs}; 0 workers have joined`;
   const { worker, refusal } = best;
-  if (isBar(refusal)) return describeBars(shape, answers).join("; ");
-  if (refusal.code === "unavailable") return `${worker.record.name} could run it, but ${refusal.why}`;
+  // A worker that takes no offer is never asked for a path or an environment, so it may well lack what the others lack.
+  const [lack] = answers.flatMap((answer) => (answer.refusal.code === "lacks" ? answer.refusal : []));
+  const lacking = lack ? `${describeMismatch(shape, lack, answers)}; ` : "";
+  if (isBar(refusal)) return lacking + describeBars(shape, answers).join("; ");
+  if (refusal.code === "unavailable") return `${lacking}${worker.record.name} could run it, but ${refusal.why}`;
   const sick = answers.find((answer) => answer.worker.record.condition.gpuFault !== null)?.worker.record;
   const fault = sick && shape.gpus > 0 ? `; ${sick.name} takes no GPU jobs: ${sick.condition.gpuFault}` : "";
   return describeMismatch(shape, refusal, answers) + fault + among;
