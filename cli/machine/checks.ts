@@ -1,8 +1,10 @@
 import { spawnSync } from "node:child_process";
+import fs from "node:fs";
 import os from "node:os";
 import { findSources } from "../../agent/devices/detect.ts";
 import { isRoot } from "../../agent/machine/account.ts";
 import { findDepsTool } from "../../agent/machine/deps-tools.ts";
+import { readLocks } from "../../src/node/lock.ts";
 import { DEPS_TOOLS, type DepsTool, describeDepsTool } from "../../src/protocol/deps.ts";
 import { formatList, formatMemory, messageOf } from "../../src/protocol/format.ts";
 import { MIB } from "../../src/protocol/limits.ts";
@@ -17,7 +19,18 @@ export interface Check {
 }
 
 export async function checkMachine(stateDir: string): Promise<Check[]> {
-  return [await checkGpuTools(), await checkDepsTools(), checkDisk(stateDir), ...checkSharedMemory()];
+  const tools = [await checkGpuTools(), await checkDepsTools()];
+  return [...checkAgent(stateDir), ...tools, checkDisk(stateDir), ...checkSharedMemory()];
+}
+
+/** Only where an agent has been started. */
+function checkAgent(stateDir: string): Check[] {
+  if (!fs.existsSync(`${stateDir}/identity.json`)) return [];
+  const name = "agent";
+  const { holderPid } = readLocks(stateDir);
+  if (holderPid !== undefined) return [{ name, state: "ok", finding: `it runs as pid ${holderPid}` }];
+  const remedy = 'start its service, or "labq agent"; "labq agent install" sets it up to run at every boot';
+  return [{ name, state: "warning", finding: "it is not running, so this machine takes no jobs", remedy }];
 }
 
 async function checkGpuTools(): Promise<Check> {

@@ -65,6 +65,15 @@ test("doctor passes a sound machine, and says how to mend a token, a GPU tool an
   expect((await doctor({ HTTP_PROXY: dead.url, LABQ_URL: "http://labq.test" })).proxy).toContain("NO_PROXY");
 });
 
+test("doctor says whether the machine's agent runs", async (context) => {
+  const lab = await startLab(context);
+  const agent = await lab.addAgent("gpu");
+  const doctor = async () => (await lab.run(["doctor", "--state", "agent-gpu"])).stdout;
+  expect(await doctor()).toMatch(new RegExp(`^ok +agent +it runs as pid ${agent.pid}$`, "m"));
+  await agent.kill();
+  expect(await doctor()).toMatch(/^warning +agent +it is not running/m);
+});
+
 test("a launchd plist keeps its arguments as text, and leaves jobs running, unthrottled", () => {
   const plist = launchdPlist({
     name: "mac",
