@@ -2,6 +2,9 @@ import { type JobSpec, jobSpec, mergeField } from "../../src/protocol/job-spec.t
 import { type Flaw, findFlaw, tryParse } from "../../src/protocol/validate.ts";
 import { withSetsApart } from "./set-references.ts";
 
+/** A job has one environment, so each of these replaces the others. */
+export const ENVIRONMENT_FIELDS = ["deps", "conda", "image"] as const;
+
 /** Fields of a spec from one source: labq.yaml, a spec file, or the command line. */
 export interface Layer {
   fields: Record<string, unknown>;
@@ -12,8 +15,10 @@ export interface Layer {
 /** Later layers override earlier ones. An error points at the layer that gave the bad field, or else at `main`. */
 export function combine(layers: Layer[], main: Layer): JobSpec {
   const merged = new Map<string, unknown>();
-  for (const [field, value] of layers.flatMap(({ fields }) => Object.entries(fields))) {
-    merged.set(field, mergeField(field, merged.get(field), value));
+  for (const { fields } of layers) {
+    if (ENVIRONMENT_FIELDS.some((field) => fields[field] !== undefined))
+      for (const field of ENVIRONMENT_FIELDS) merged.delete(field);
+    for (const [field, value] of Object.entries(fields)) merged.set(field, mergeField(field, merged.get(field), value));
   }
   // The schema fills in `cpus: 1`, so that value alone does not show a request.
   if (merged.get("cpus") === 1 && !merged.has("cpusRequested")) merged.set("cpusRequested", true);

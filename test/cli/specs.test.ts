@@ -63,6 +63,13 @@ test("quoted numbers and booleans are read as such, but only in fields that hold
     expect(() => specsIn(context, `command: a\n${bad}`)).toThrow(`job.yaml:2: ${bad.split(":")[0]}: `);
 });
 
+test("a later layer's environment replaces an earlier one's, and one layer cannot give two", (context) => {
+  const layers = readSpecFile(scratchFor(context).write("job.yaml", "deps: uv.lock\n---\n{command: a, conda: torch}"));
+  const { deps, conda } = combine(layers, layers[1]);
+  expect([deps, conda]).toEqual([undefined, "torch"]);
+  expect(() => specsIn(context, "{command: a, conda: torch, image: ubuntu}")).toThrow("cannot be given with image");
+});
+
 test("a null entry is no entry, and removes a default", (context) => {
   const defaults = "env: {A: a, KEPT: k}";
   const job = 'command: [echo, null]\nlabels: {x: null}\nenv:\n  A: null\n  B: ~\n  TEXT: "null"\n  EMPTY:\n';
