@@ -9,6 +9,7 @@ import { PAGE_ITEMS_MAX } from "../../../src/protocol/limits.ts";
 import type { JobSetView } from "../../../src/protocol/queue.ts";
 import { fetchJobs, type JobQuery } from "../../jobs/pages.ts";
 import { METRIC_COLUMNS_MAX, rankingRows } from "../../jobs/ranking.ts";
+import { resolveJobSet } from "../../jobs/references.ts";
 import { connect } from "../../login.ts";
 import { defineCommand, type JsonOption } from "../../parsing/help.ts";
 import { parseCount } from "../../parsing/units.ts";
@@ -50,7 +51,9 @@ export function addListCommand(program: Command): void {
 async function list(options: Options): Promise<void> {
   const client = connect();
   const owner = options.mine ? (await client.call("getCaller")).name : options.owner;
-  const [jobSet, queue = options.queue] = options.jobSet?.split("/", 2).reverse() ?? [];
+  const last = options.jobSet?.toLowerCase() === "last" && (await resolveJobSet(client, options.jobSet));
+  const named = last ? [last.set, last.queue] : options.jobSet?.split("/", 2).reverse();
+  const [jobSet, queue = options.queue] = named ?? [];
   const isFolded = options.fold && !options.json && jobSet === undefined;
   const query = { state: options.state, queue, owner, jobSet, standalone: isFolded ? "true" : undefined };
   if (options.sort !== undefined) return listRanked(client, query, options.sort, options);

@@ -15,7 +15,7 @@ export function addWatchCommand(program: Command): void {
     program,
     "watch <job-set>",
     "show a job set's progress until it ends; exit 1 unless every job succeeded",
-    "labq watch sweep-1a2b3c",
+    "labq watch last",
     "labq watch vision/ablation --json --after-seq 0",
   )
     .option(
