@@ -69,9 +69,10 @@ export class DatasetPush {
 
   async #try(): Promise<Pushed> {
     const [params, { dir, isShared }] = [this.#params, this.#request];
+    // Another person's name is refused by the push itself, which says what to do.
     const earlier = await this.#client
       .call("getDataset", { params, query: {} })
-      .catch((error: unknown) => (hasStatus(error, 404) ? undefined : Promise.reject(error)));
+      .catch((error: unknown) => (hasStatus(error, 404) || hasStatus(error, 403) ? undefined : Promise.reject(error)));
     const survey = this.#survey(dir);
     let stamps = Stamps.load(this.#stampsFile);
     const isUnchanged = stamps?.digest === survey.digest && stamps.tree === earlier?.tree;

@@ -124,7 +124,10 @@ function collectCards(text: string, earlier: Card[] = []): Card[] {
   if (text.toLowerCase() === "none") return [];
   const [, vendor = "", count, size = "", model] = /^(\w+):(\d+)x([^:]+)(?::(.{1,100}))?$/i.exec(text) ?? [];
   const { data: kind } = backend.safeParse(vendor.toLowerCase());
-  if (!kind) throw new InvalidArgumentError("Give nvidia, amd or metal as in nvidia:4x24GB, or none.");
+  if (!kind)
+    throw new InvalidArgumentError(
+      "Give nvidia, amd or metal as in nvidia:4x24GB, or none. To offer some of the detected cards, set CUDA_VISIBLE_DEVICES instead.",
+    );
   const memoryMiB = Math.round(parseMebibytes(size));
   if (memoryMiB < 1 || memoryMiB > 1e9 || earlier.length + Number(count) > CARDS_PER_WORKER_MAX) {
     throw new InvalidArgumentError(`Give at most ${CARDS_PER_WORKER_MAX} cards, of a size that a card can have.`);

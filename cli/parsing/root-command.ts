@@ -1,5 +1,6 @@
 import { Command } from "commander";
 import { VERSION } from "../../src/protocol/version.ts";
+import { withAdvice } from "./guesses.ts";
 import { examples } from "./help.ts";
 
 /** `labq`, before any command is added to it. */
@@ -8,7 +9,7 @@ export function rootCommand(): Command {
     .description("A job queue for the GPU machines that a lab already owns.")
     .version(VERSION)
     .enablePositionalOptions()
-    .configureOutput({ outputError: (message, write) => write(message.replace(/^error: /, "labq: ")) })
+    .configureOutput({ outputError: (message, write) => write(withAdvice(message).replace(/^error: /, "labq: ")) })
     .configureHelp({ subcommandTerm: (command) => command.name() })
     .addHelpText(
       "after",

@@ -99,7 +99,11 @@ export async function layerOfFlags(
       if (flaw.path[0] === "command" && command.length === 0)
         return new SetupError("give the command after --, as in: -- python train.py");
       const flag = FLAGS.find(({ field }) => field === flaw.path[0])?.usage.split(" ")[0];
-      const where = [flag, ...flaw.path.slice(1).map(String)].join(" ");
+      const [field = "", ...entry] = flaw.path.map(String);
+      const list = fields[field];
+      // Nobody counts their options, so an item of a list is named by its text.
+      const item = Array.isArray(list) && entry.length === 1 ? [`${list[Number(entry[0])]}`.slice(0, 100)] : entry;
+      const where = [flag, ...item].join(" ");
       return new SetupError(flag ? `${where}: ${flaw.message}` : describeFlaw(flaw));
     },
   };

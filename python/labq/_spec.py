@@ -25,7 +25,9 @@ def build_spec(command: Command, options: Mapping[str, object]) -> Json:
         spec = {"command": [str(to_json(word)) for word in to_list(command)]}
     for option, value in options.items():
         if option not in JobOptions.__annotations__:
-            nearest = difflib.get_close_matches(option, JobOptions.__annotations__, n=1)
+            # The standard executors take max_workers, which is not what `workers` means here.
+            meant = "max_parallel" if option == "max_workers" else option
+            nearest = difflib.get_close_matches(meant, JobOptions.__annotations__, n=1)
             raise TypeError(f"unknown option {option}" + (f"; did you mean {nearest[0]}?" if nearest else ""))
         if isinstance(value, Mapping):
             value = {name: entry for name, entry in value.items() if entry is not None}

@@ -127,6 +127,8 @@ def test_options_take_what_python_has_at_hand(client):
 def test_mistakes_are_named(client):
     with pytest.raises(TypeError, match=r"unknown option min_vram; did you mean min_vram_gb\?"):
         client.submit("true", min_vram=16)
+    with pytest.raises(TypeError, match=r"did you mean max_parallel\?"):
+        client.submit("true", max_workers=2)
     with pytest.raises(labq.RequestError, match="gpus") as caught:
         client.submit("true", gpus=-1)
     assert (caught.value.status, caught.value.code) == (400, "invalid_request")

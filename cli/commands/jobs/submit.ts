@@ -5,6 +5,7 @@ import { plural } from "../../../src/protocol/format.ts";
 import type { JobView } from "../../../src/protocol/job.ts";
 import type { JobSpec } from "../../../src/protocol/job-spec.ts";
 import { followConsole } from "../../enter/console.ts";
+import { adviseDeps } from "../../jobs/deps-advice.ts";
 import { allRanks, followJob } from "../../jobs/follow.ts";
 import { submitInForeground } from "../../jobs/foreground.ts";
 import { connect } from "../../login.ts";
@@ -57,6 +58,7 @@ async function run(command: string[], options: Options): Promise<void> {
     ? await followConsole(client, job, { isPrivate: false, cancel })
     : await followLogs(client, job, options);
   if (ended.state !== "succeeded") say(describeOutcome(ended));
+  adviseDeps(ended, options.code || ".");
   if (spec.outputs?.length && ended.attempt > 0) say(`to download its outputs: labq get ${job.id}`);
   process.exitCode = exitCodeFor(ended);
 }

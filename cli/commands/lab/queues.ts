@@ -139,9 +139,12 @@ async function setQueue(name: string, options: SetOptions): Promise<void> {
   if (forSeconds !== undefined) queue = await client.call("boostQueue", { params, body: { ...boostable, forSeconds } });
   print(options, queue, () => [table([HEADER, queueRow(queue)]), ...notesOf(queue)].join("\n"));
   const named = [...(options.members ?? []), ...addMember];
-  const people = named.length > 0 ? (await client.call("listUsers")).users.map((person) => person.name) : [];
+  const isEmpty = queue.members.length === 0;
+  const people = named.length > 0 || isEmpty ? (await client.call("listUsers")).users.map((person) => person.name) : [];
   for (const stranger of named.filter((member) => !people.includes(member)))
     say(`there is no person ${stranger} yet; whoever is added under that name will be a member`);
+  if (isEmpty && !people.includes(name))
+    say(`queue ${name} has no members and is no person's own, so only admins can submit to it; see --add-member`);
 }
 
 function formatHours(hours: number): string {

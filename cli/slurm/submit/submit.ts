@@ -42,7 +42,8 @@ export async function submitRequest(client: Client, submission: Submission): Pro
   if (await lacksWebhook(client, sealed)) warn(`labq posts to a webhook in place of mail; ${NO_WEBHOOK}`);
   // By itself, so that a refusal which all tasks would meet stores none of them.
   const { id, spec, reason } = await client.submit(first as JobSpecInput);
-  if (reason?.code === "no_matching_worker") warn(`job ${id} waits: ${reason.message}`);
+  if (reason?.code === "no_matching_worker")
+    warn(`job ${id} waits: ${reason.message.replace("--preemptible", "sbatch's --requeue")}`);
   if (spec.jobSet === undefined) return { id };
   const set = { queue: spec.queue ?? "", set: spec.jobSet };
   try {
