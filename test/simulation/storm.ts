@@ -46,6 +46,8 @@ class Storm {
   /** For each job, the ids of its parents by condition. With `any`, one of them is enough. */
   #parents = new Map();
   #startAtMs = new Map();
+  /** For each job whose parents or start time were changed, the attempt that it had then. */
+  #changedAt = new Map();
   #owners = new Map();
   /** For each job, the attempts whose requeue was acknowledged. */
   #requeued = new Map();
@@ -221,7 +223,9 @@ class Storm {
   }
 
   /** No job starts before what it waits for. It reads the rows, since a call would be a step of its own. */
-  #checkParents({ ref: { jobId } }) {
+  #checkParents({ ref: { jobId, attempt } }) {
+    // The order of an attempt that an admin has given up can still be on its way when the job is changed.
+    if (attempt <= this.#changedAt.get(jobId)) return;
     const { success = [], end = [], failure = [], start = [], outputs = [], any } = this.#parents.get(jobId) ?? {};
     const read = (id) =>
       JSON.parse(this.lab.scheduler.database.prepare("SELECT progress FROM jobs WHERE id = ?").get(id).progress);
@@ -363,7 +367,8 @@ class Storm {
     const [dependencies, parents] = earlier.length > 0 && time.chance(0.7) ? this.#pickWait(earlier) : [{}, {}];
     const startAtMs = time.pick([undefined, Math.ceil(time.nowMs) + 20_000]);
     const startAt = startAtMs ? new Date(startAtMs).toISOString() : null;
-    scheduler.call("changeJob", { params: { id }, body: { dependencies, startAt } });
+    const { attempt } = scheduler.call("changeJob", { params: { id }, body: { dependencies, startAt } });
+    this.#changedAt.set(id, attempt);
     this.#parents.set(id, { ...parents, outputs: this.#parents.get(id).outputs });
     this.#startAtMs.set(id, startAtMs);
   }
