@@ -1,5 +1,6 @@
 // Which of a folder's files go in its snapshot. Nothing is read but the ignore files.
 import fs from "node:fs";
+import os from "node:os";
 import path from "node:path";
 import type { Member } from "../../src/node/archive.ts";
 import { isInside } from "../../src/node/files.ts";
@@ -31,6 +32,7 @@ export function surveyFolder(given: string, included: string[] = []): Survey {
   const root = fs.realpathSync(given);
   const forced = included.map((file) => requireWithin(root, file));
   const { dev } = fs.statSync(root);
+  const home = fs.existsSync(os.homedir()) ? fs.realpathSync(os.homedir()) : undefined;
   const survey: Survey = { root, members: [], stats: [], emptyFolders: [], leftOut: [], sizeBytes: 0 };
 
   /** `rules` is null where only included paths are sent: inside one, or in an excluded folder on the way to one. */
@@ -47,8 +49,9 @@ export function surveyFolder(given: string, included: string[] = []): Survey {
       if (!stat) survey.leftOut.push(relative);
       if (!stat) continue;
       const isForced = forced.some((each) => isInside(each, file));
-      const isWanted =
-        isForced || (rules !== null && (stat.dev === dev || !stat.isDirectory()) && !isLeftOut(file, stat, rules));
+      const isOtherMount = stat.isDirectory() && stat.dev !== dev;
+      const mayHoldLogins = dir === home && name.startsWith(".");
+      const isWanted = isForced || (rules !== null && !isOtherMount && !mayHoldLogins && !isLeftOut(file, stat, rules));
       const member = isWanted ? memberOf(file, relative, stat) : undefined;
       if (member && stat.isFile()) survey.stats.push(stat);
       if (member) survey.members.push(member);

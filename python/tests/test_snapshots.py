@@ -30,6 +30,13 @@ def test_some_things_are_always_left_out(tmp_path):
     assert paths_in(tmp_path) == [".env.example", ".envrc", ".labqignore"]
 
 
+def test_the_hidden_files_of_the_home_folder_are_left_out(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    write_files(tmp_path, dict.fromkeys([".top", "home/.ssh/key", "home/.netrc", "home/project/.python-version"], ""))
+    assert paths_in(tmp_path) == [".top", "home/project/.python-version"]
+    assert paths_in(tmp_path / "home", ".netrc") == [".netrc", "project/.python-version"]
+
+
 def test_another_mount_is_left_out(tmp_path, monkeypatch):
     write_files(tmp_path, {"drive/data": "", "code": ""})
     real_lstat = type(tmp_path).lstat

@@ -29,6 +29,14 @@ function gitIn(scratch) {
     });
 }
 
+test("the hidden files of the home folder are left out, since keys and logins are among them", (context) => {
+  const scratch = scratchFor(context);
+  gitIn(scratch);
+  for (const file of [".top", "home/.ssh/key", "home/.netrc", "home/project/.python-version"]) scratch.write(file);
+  expect(pathsIn(scratch.dir)).toEqual([".top", "home/project/.python-version"]);
+  expect(pathsIn(scratch.path("home"), [".netrc"])).toEqual([".netrc", "project/.python-version"]);
+});
+
 test("in a repository a snapshot has what Git lists, whatever the patterns and the tracked files", async (context) => {
   const scratch = scratchFor(context);
   const git = gitIn(scratch);

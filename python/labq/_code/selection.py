@@ -43,6 +43,7 @@ class Selection:
         """Folders that are kept although nothing in them is sent."""
         self.left_out: dict[str, str] = {}
         """The reason for leaving out each path."""
+        self._home = Path(os.path.realpath(os.path.expanduser("~")))
         self._device = self.root.stat().st_dev
         self._forced = {self._locate(path) for path in include}
         self._above_forced = {parent for path in self._forced for parent in path.parents}
@@ -109,6 +110,8 @@ class Selection:
         if path.name in CACHES:
             return "cache"
         if (path.name == ".env" or path.name.startswith(".env.")) and path.name != ".env.example":
+            return "may hold secrets"
+        if path.name.startswith(".") and path.parent == self._home:
             return "may hold secrets"
         if rules.ignores(path, is_folder):
             return "ignored"
