@@ -54,7 +54,10 @@ export class Visitor {
       return;
     }
     assert.equal(person, owner, `job ${id} was entered by ${person}, who is not its owner`);
-    assert.deepEqual([job(id).state, job(id).attempt], [state, attempt], `a visit changed job ${id}`);
+    const after = job(id);
+    // Every request ends with a pass, and after a wake that pass may find a job to preempt.
+    if (after.reason?.code !== "preempted")
+      assert.deepEqual([after.state, after.attempt], [state, attempt], `a visit changed job ${id}`);
     this.#allowed.set(relayTicket, [id, attempt, placements[rank].worker]);
   }
 
