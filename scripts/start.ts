@@ -1,8 +1,10 @@
 // `npm start`: a local cluster, and one example job to show that the cluster works.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import fs from "node:fs";
 import path from "node:path";
 import { createInterface } from "node:readline";
+import { quote } from "shlex";
 import { build, LABQ_BIN } from "./build.ts";
 
 const EXAMPLE =
@@ -26,14 +28,20 @@ const example = spawn(process.execPath, args, { env, stdio: ["ignore", "inherit"
 process.on("exit", () => example.kill());
 await once(example, "exit");
 
+// Outside this folder, `npx labq` would look for the name in the npm registry.
+const bin = path.join(state, "bin");
+fs.mkdirSync(bin, { recursive: true });
+fs.rmSync(path.join(bin, "labq"), { force: true });
+fs.symlinkSync(LABQ_BIN, path.join(bin, "labq"));
+
 console.log(`
-labq is running at ${url}. Ctrl-C stops it. In another terminal, in this folder, try:
+labq is running at ${url}. Ctrl-C stops it. In another terminal, try:
 
-  export LABQ_URL=${url} LABQ_TOKEN=${token}
-  npx labq run --no-code -- python3 -c 'print("hello")'
-  npx labq ls
+  export LABQ_URL=${url} LABQ_TOKEN=${token} PATH=${quote(bin)}:"$PATH"
+  labq run --no-code -- python3 -c 'print("hello")'
+  labq ls
 
-This link opens the dashboard, once; "npx labq dashboard" makes another:
+This link opens the dashboard, once; "labq dashboard" makes another:
 
   ${dashboardUrl}
 `);

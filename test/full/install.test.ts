@@ -120,6 +120,9 @@ test.for(["SIGTERM", "SIGKILL"])("%s to npm start alone ends the cluster", async
     () => /labq is running at (\S+)\. /.exec(start.stdout),
   );
   expect(start.stdout).toContain("step 3 of 3");
+  const [exportLine] = await eventually("the export line", () => /export .*\n/.exec(start.stdout));
+  const elsewhere = startProgram("sh", ["-c", `${exportLine}labq ls`], { cwd: "/", env: USERS_SHELL });
+  expect(await outputOf(elsewhere)).toContain("example");
   process.kill(start.pid, signal);
   await expect
     .poll(() =>
