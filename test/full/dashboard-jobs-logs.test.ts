@@ -150,8 +150,10 @@ test("a log that failed to load comes by itself after an outage, and on request 
   await lab.setR2("up");
   await log.getByText("5000", { exact: true }).waitFor();
 
-  await page.route("**/logs?*", (route) => route.fulfill({ status: 403, body: "a gate" }), { times: 1 });
+  await page.route("**/logs?*", (route) => route.fulfill({ status: 403, body: "a gate" }));
   await page.reload();
+  await button("Try again").waitFor();
+  await page.unroute("**/logs?*");
   await button("Try again").click();
   await log.getByText("5000", { exact: true }).waitFor();
   expect(await page.getByRole("alert").count()).toBe(0);
