@@ -7,13 +7,16 @@ const shellAsText = {
     /\.(sh|awk|py)$/.test(id) ? `export default ${JSON.stringify(fs.readFileSync(id, "utf8"))}` : null,
 };
 
-/** They need nothing more than the quick tests do, but would together double the time of `npm test`. */
+/** They need nothing more than the quick tests do, but would together more than double the time of `npm test`. */
 const SLOW = [
-  "test/agent/{enter/exec,metrics/metrics,outputs/outputs,prepare/preparation,process/saving}.test.ts",
+  "test/agent/{attempts/checkpoints,enter/exec,enter/tunnel,metrics/metrics,outputs/outputs}.test.ts",
+  "test/agent/{prepare/preparation,process/saving,slurm/credential}.test.ts",
   "test/bad-input/routes.test.ts",
-  "test/cli/{commands,rerun}.test.ts",
+  "test/cli/{commands,mistakes,rerun}.test.ts",
   "test/data/{inputs,keeping}.test.ts",
-  "test/durable/{chores,cost,guards,ledger}.test.ts",
+  "test/durable/{backup,bursts,chores,cost,guards,ledger}.test.ts",
+  "test/routes/{clusters,people,sign-in}.test.ts",
+  "test/simulation/reach.test.ts",
 ];
 const FULL = ["test/full/**/*.test.ts", ...SLOW];
 
