@@ -137,10 +137,10 @@ export class Client {
   }
 
   /** Tries once, in constant memory. Times out only when no bytes arrive. */
-  async *download(path: string): AsyncGenerator<Uint8Array> {
+  async *download(path: string, stallMs = ANSWER_TIMEOUT_MS): AsyncGenerator<Uint8Array> {
     const url = this.#urlOf(path);
     const aborter = new AbortController();
-    const stall = () => setTimeout(() => aborter.abort(new Error("the download stalled")), ANSWER_TIMEOUT_MS);
+    const stall = () => setTimeout(() => aborter.abort(new Error("the download stalled")), stallMs);
     let timer = stall();
     try {
       const response = await this.#options.transport.send(url, {

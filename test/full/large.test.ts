@@ -37,8 +37,9 @@ test("an output of 2 GB goes up and comes down in constant memory", async (conte
   const get = lab.labq(["get", `${job.id}`]);
   let getPeakMiB = 0;
   const sampler = setInterval(() => (getPeakMiB = peakMiBOf(get.pid) || getPeakMiB), 200);
-  const { code } = await get.done.finally(() => clearInterval(sampler));
-  expect([code, fs.statSync(lab.path("model")).size]).toEqual([0, 2 ** 31 + 4]);
+  const { code, stderr } = await get.done.finally(() => clearInterval(sampler));
+  expect(code, stderr + agent.stderr).toBe(0);
+  expect(fs.statSync(lab.path("model")).size).toBe(2 ** 31 + 4);
   expect(Math.max(peakMiBOf(agent.pid), getPeakMiB)).toBeLessThan(400);
 });
 
