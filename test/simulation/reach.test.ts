@@ -72,7 +72,7 @@ test("the storms reach preparations that fail, overrun or are taken up again, an
 });
 
 test.for([
-  { file: /transitions\.ts$/, right: "reason.code === PREPARATION_OVERRAN", wrong: "false", found: "that overran" },
+  { file: /verdicts\.ts$/, right: "reason.code === PREPARATION_OVERRAN", wrong: "false", found: "that overran" },
   { file: /pass\.ts$/, right: " - (shape.durationMsMax ?? 0)", wrong: "", found: "prepared too long" },
   {
     file: /operations.entering\.ts$/,

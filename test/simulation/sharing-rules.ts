@@ -12,16 +12,15 @@ export class SharingRules {
     this.#lab = lab;
     const rowsOf = (query) => {
       const statement = lab.scheduler.database.prepare(query);
-      return () => statement.all().map(({ record, ...row }) => ({ ...row, ...JSON.parse(record) }));
+      return () => statement.all().map(({ record }) => JSON.parse(record));
     };
-    this.liveJobs = rowsOf("SELECT id, owner, queue, progress AS record FROM jobs WHERE phase = 'live'");
     this.workers = rowsOf("SELECT record FROM workers");
     this.queues = rowsOf("SELECT record FROM queues");
   }
 
   /** Call after each step. */
-  check() {
-    for (const job of this.liveJobs()) {
+  check(liveJobs) {
+    for (const job of liveJobs) {
       const { nonce, verdict } = job.attempt;
       if (!this.#begun.has(nonce)) this.#checkStart(job);
       this.#begun.add(nonce);

@@ -51,7 +51,7 @@ class Storm {
   #owners = new Map();
   /** For each job, the attempts whose requeue was acknowledged. */
   #requeued = new Map();
-  #checkedSteps = 0;
+  #checkedRows = 0;
 
   constructor(seed) {
     const lab = new VirtualLab(seed);
@@ -248,14 +248,17 @@ class Storm {
   /** The stored placements never overlap either, whether or not they have started. */
   #checkBooks() {
     const { scheduler } = this.lab;
-    if (scheduler.steps === this.#checkedSteps) return;
-    this.#checkedSteps = scheduler.steps;
-    this.lab.rules.check();
-    this.live ??= scheduler.database.prepare("SELECT progress FROM jobs WHERE phase = 'live'");
-    const held = new Map();
-    for (const { workerId, cardIds, milliGpus, finishedAtMs } of this.live
+    if (scheduler.rowsWritten === this.#checkedRows) return;
+    this.#checkedRows = scheduler.rowsWritten;
+    this.live ??= scheduler.database.prepare("SELECT id, owner, queue, progress FROM jobs WHERE phase = 'live'");
+    const liveJobs = this.live
       .all()
-      .flatMap(({ progress }) => JSON.parse(progress).attempt.placements)) {
+      .map(({ id, owner, queue, progress }) => Object.assign(JSON.parse(progress), { id, owner, queue }));
+    this.lab.rules.check(liveJobs);
+    const held = new Map();
+    for (const { workerId, cardIds, milliGpus, finishedAtMs } of liveJobs.flatMap(
+      ({ attempt }) => attempt.placements,
+    )) {
       for (const card of finishedAtMs === null ? cardIds.map((id) => `${workerId} ${id}`) : []) {
         held.set(card, (held.get(card) ?? 0) + milliGpus / cardIds.length);
         assert.ok(held.get(card) <= 1000, `card ${card} is booked twice`);

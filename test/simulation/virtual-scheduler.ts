@@ -8,8 +8,8 @@ export class InjectedFault extends Error {}
 /** The production engine on real SQLite, with the Durable Object's platform played by this class. */
 export class VirtualScheduler {
   alarmAtMs = null;
-  /** Rises with each step, so that checks can be skipped when nothing has happened. */
   steps = 0;
+  rowsWritten = 0;
   posted = [];
   /** What a webhook does with a request: null accepts it. */
   answerPost = (_url) => null;
@@ -17,7 +17,6 @@ export class VirtualScheduler {
   files = new Map();
   /** The push that stored each of the files. */
   tags = new Map();
-  #rowsWritten = 0;
   #timer = null;
   /** When set, the write after this many more throws. */
   writesUntilFault = null;
@@ -112,7 +111,7 @@ export class VirtualScheduler {
         this.writesUntilFault = null;
         throw new InjectedFault();
       }
-      this.#rowsWritten += this.#prepare(query).run(...values).changes;
+      this.rowsWritten += this.#prepare(query).run(...values).changes;
     };
     return {
       sql: {
@@ -148,7 +147,7 @@ export class VirtualScheduler {
             () => this.#timer === timer && !this.#surviving(ring) && this.#setAlarm(this.#time.nowMs + 5),
           );
       },
-      rowsWritten: () => this.#rowsWritten,
+      rowsWritten: () => this.rowsWritten,
       databaseBytes: () => 0,
       files: {
         put: async (path, text) => void this.files.set(path, text),

@@ -6,7 +6,7 @@ import { isLive } from "../../protocol/job-states.ts";
 import { MIB_PER_GB } from "../../protocol/limits.ts";
 import type { SlurmJob } from "../../protocol/slurm/job.ts";
 import type { Submission, Task } from "../../protocol/slurm/ledger.ts";
-import { exitCodeOf } from "../../scheduling/lifecycle/transitions.ts";
+import { exitCodeOf } from "../../scheduling/lifecycle/verdicts.ts";
 import { type Attempt, attemptEndMsOf, endedAtMsOf, isReady, type Job } from "../../scheduling/model/job.ts";
 
 const COMMAND_LENGTH_MAX = 1024;

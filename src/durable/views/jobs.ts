@@ -7,7 +7,7 @@ import { hasEnded } from "../../protocol/job-states.ts";
 import { PAGE_ITEMS_MAX } from "../../protocol/limits.ts";
 import { viewMetrics } from "../../protocol/metrics.ts";
 import { Explainer } from "../../scheduling/explain/explain.ts";
-import { exitCodeOf } from "../../scheduling/lifecycle/transitions.ts";
+import { exitCodeOf } from "../../scheduling/lifecycle/verdicts.ts";
 import { type Group, groupKeyOf } from "../../scheduling/model/backlog.ts";
 import {
   type Attempt,

@@ -8,7 +8,7 @@ import {
   withFailingSet,
   withOutcome,
 } from "../../scheduling/lifecycle/hold-back.ts";
-import { REQUEUED } from "../../scheduling/lifecycle/transitions.ts";
+import { REQUEUED } from "../../scheduling/lifecycle/verdicts.ts";
 import { type Job, NO_JOB_SET } from "../../scheduling/model/job.ts";
 import type { Worker } from "../../scheduling/model/worker.ts";
 import type { Parts } from "../state/cluster.ts";

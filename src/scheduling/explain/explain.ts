@@ -4,7 +4,7 @@ import type { Reason } from "../../protocol/fields.ts";
 import { formatDuration, formatList, formatMemory, formatNumber, formatTime, plural } from "../../protocol/format.ts";
 import { SHAPES_PER_QUEUE_MAX } from "../../protocol/limits.ts";
 import { describeWait } from "../lifecycle/dependencies.ts";
-import { REQUEUED } from "../lifecycle/transitions.ts";
+import { REQUEUED } from "../lifecycle/verdicts.ts";
 import type { Group } from "../model/backlog.ts";
 import { type Dependency, isReady, type Job, startAtMsOf } from "../model/job.ts";
 import { whyCannotSend } from "../model/worker.ts";
