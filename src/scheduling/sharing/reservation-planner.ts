@@ -108,7 +108,10 @@ function givesWay(state: SchedulingState, { group, head }: Turn, { allocation, a
 
 export function reservationOf(state: SchedulingState, turn: Turn, team: Outlook[], nowMs: number): Reservation {
   const { group, head } = turn;
-  const ending = team.flatMap((outlook) => outlook.ending);
+  // Read again, since some may have been preempted since the outlook was made, and then end at once.
+  const ending = team.flatMap(({ worker, ending }) =>
+    ending.flatMap(({ allocation }) => worker.occupants.get(allocation.jobId) ?? []),
+  );
   const ends = ending
     .filter((occupant) => !givesWay(state, turn, occupant))
     .map(({ allocation }) => endsByMs(allocation, nowMs));

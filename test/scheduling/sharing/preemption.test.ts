@@ -26,6 +26,21 @@ test("the youngest job gives way, uses no retry, and runs again", () => {
   expect(lab.job(greedy[2])).toMatchObject({ state: "running", attempt: 2 });
 });
 
+test.for([
+  { kind: "would end before the victim's time limit", fields: { timeLimitSeconds: 60 } },
+  { kind: "is preemptible", fields: YIELDING },
+])("a job that $kind cannot take the room that a preemption is freeing", ({ fields }) => {
+  const lab = labWith(2);
+  const victim = lab.submit({ gpus: 1, timeLimitSeconds: 3600, ...YIELDING });
+  // The drain makes both have their first turn in the pass that preempts.
+  lab.call("drainWorker", { params: { name: "gpu" } });
+  const [wide, narrow] = [lab.submit({ gpus: 2, priority: 1 }), lab.submit({ gpus: 1, ...fields })];
+  lab.call("resumeWorker", { params: { name: "gpu" } });
+  lab.pass(6);
+  expect(lab.states([victim, wide, narrow])).toEqual(["queued", "running", "queued"]);
+  expect(lab.job(narrow).attempt).toBe(0);
+});
+
 test("one large victim is taken before two small ones", () => {
   const lab = labWith(4);
   const ids = [2, 1, 1].map((gpus) => lab.submit({ gpus, queue: "greedy", ...YIELDING }));
