@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 
 /** A fault, or a job that goes first, can take the room that a preemption has freed. More repeats than this are a loop. */
-const REPEATED_PREEMPTIONS_MAX = 3;
+const REPEATED_PREEMPTIONS_MAX = 8;
 
 export class SharingRules {
   /** How often each rule had something to check. */

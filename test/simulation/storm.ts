@@ -15,6 +15,8 @@ import { Visitor } from "./visitor.ts";
 
 const ACTIONS = 40;
 const CALM_SECONDS_MAX = 7200;
+/** A preemptible job has no limit of its own. One storm gives no reason for this many, so more mean a loop. */
+const ATTEMPTS_MAX = 25;
 const FEATURES = ["inputs", "exclusive", "leaderOnly", VISITS_FEATURE, STEPS_FEATURE];
 
 export function runStorm(seed, trace) {
@@ -209,8 +211,8 @@ class Storm {
     if (this.#cancelledAt.has(id)) assert.deepEqual([state, attempt], ["cancelled", this.#cancelledAt.get(id)]);
     const { attempts } = this.lab.scheduler.call("listAttempts", { params: { id } });
     const overruns = attempts.filter((each) => each.reason?.code === PREPARATION_OVERRAN).length;
-    const attemptsMax = spec.retries + requeued.size + overruns + 1;
-    if (!spec.preemptible) assert.ok(attempt <= attemptsMax, `job ${id} had too many attempts`);
+    const attemptsMax = spec.preemptible ? ATTEMPTS_MAX : spec.retries + requeued.size + overruns + 1;
+    assert.ok(attempt <= Math.min(attemptsMax, ATTEMPTS_MAX), `job ${id} had ${attempt} attempts, which is too many`);
     if (state === "failed")
       assert.ok(
         reason.code !== PREPARATION_OVERRAN && attempt - overruns > spec.retries,
