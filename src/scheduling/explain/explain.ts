@@ -64,7 +64,8 @@ export class Explainer {
     }
     const wait = formatDuration(Math.max(0, (job.notBeforeMs ?? 0) - this.#nowMs) / 1000);
     const failure = `attempt ${job.attempt?.number}: ${job.attempt?.verdict?.reason.message}`;
-    const isRestart = job.spec.type === "service" || job.attempt?.verdict?.reason.code === REQUEUED;
+    const isRestart =
+      job.spec.type === "service" || [REQUEUED, "preempted"].includes(job.attempt?.verdict?.reason.code ?? "");
     const next = isRestart ? "restarts" : `retry ${job.retriesUsed} of ${job.spec.retries}`;
     const budget = job.waitsForBudget ? ", when the cluster's write budget starts again" : "";
     return { code: "backoff", message: `${next} in ${wait}${budget}, after ${failure}` };

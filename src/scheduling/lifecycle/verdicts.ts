@@ -8,8 +8,9 @@ const BACKOFF_FIRST_MS = 1000;
 const BACKOFF_MS_MAX = 60_000;
 /** A service has no last retry, so one that can never start must come to cost almost nothing. */
 const SERVICE_BACKOFF_MS_MAX = 3_600_000;
-/** A service or a requeued job that ran this long starts its backoff afresh. */
+/** A service, or a requeued or preempted job, that ran this long starts its backoff afresh. */
 const HEALTHY_RUN_MS = 600_000;
+const PREEMPTIONS_WITHOUT_BACKOFF = 3;
 export const REQUEUED = "requeued";
 /** Why the other ranks of a job with `leaderOnly` are stopped when rank 0 has succeeded. */
 export const LEADER_FINISHED: Reason = {
@@ -66,10 +67,7 @@ function afterAttempt(job: Job, attempt: Attempt, nowMs: number): Job {
   const requeued: Job = { ...job, attempt, state: "queued", queuedAtMs: nowMs };
   if (reason.code === PREPARATION_OVERRAN) return requeued;
   if (job.spec.preemptible && reason.code === "worker_lost") return requeued;
-  if (job.spec.preemptible && reason.code === "preempted") {
-    const earlier = nowMs - attempt.startedAtMs > HEALTHY_RUN_MS ? 0 : (job.preemptionsInARow ?? 0);
-    return { ...requeued, preemptionsInARow: earlier + 1 };
-  }
+  if (job.spec.preemptible && reason.code === "preempted") return afterPreemption(requeued, attempt, nowMs);
   // A service is restarted after any failure except its time limit, which is how its owner makes it end.
   const isService = job.spec.type === "service";
   if (isService ? reason.code === "time_limit" : job.retriesUsed >= job.spec.retries)
@@ -90,6 +88,17 @@ function afterRequeue(job: Job, attempt: Attempt, nowMs: number): Job {
   const earlier = nowMs - attempt.startedAtMs > HEALTHY_RUN_MS ? 0 : (job.requeuesInARow ?? 0);
   const notBeforeMs = earlier === 0 ? null : nowMs + Math.min(BACKOFF_FIRST_MS * 2 ** (earlier - 1), BACKOFF_MS_MAX);
   return { ...job, attempt, state: "queued", queuedAtMs: nowMs, requeuesInARow: earlier + 1, notBeforeMs };
+}
+
+/**
+ * Quotas and reservations can combine so that a job is started and preempted as fast as frames travel, at a cost in
+ * rows each time. So its starts are spaced out. The backoff counts from the start, so a job that got to work never waits.
+ */
+function afterPreemption(job: Job, attempt: Attempt, nowMs: number): Job {
+  const earlier = nowMs - attempt.startedAtMs > HEALTHY_RUN_MS ? 0 : (job.preemptionsInARow ?? 0);
+  const doublings = earlier - PREEMPTIONS_WITHOUT_BACKOFF;
+  const atMs = attempt.startedAtMs + Math.min(BACKOFF_FIRST_MS * 2 ** doublings, BACKOFF_MS_MAX);
+  return { ...job, preemptionsInARow: earlier + 1, notBeforeMs: doublings >= 0 && atMs > nowMs ? atMs : null };
 }
 
 const EXIT_CODE_HINTS: Record<number, string> = {

@@ -64,6 +64,25 @@ test("within a queue only a higher priority preempts", () => {
   expect(lab.states([low, high])).toEqual(["queued", "running"]);
 });
 
+test("a job that keeps being preempted as it starts is started less often, and says so", () => {
+  const lab = labWith(1);
+  const low = lab.submit({ gpus: 1, preemptible: true, graceSeconds: 0 });
+  const interrupt = () => {
+    const high = lab.submit({ gpus: 1, priority: 1 });
+    while (lab.job(high).state !== "running") lab.deliverFrames();
+    lab.finish(high);
+    return lab.job(low);
+  };
+  for (const attempt of [2, 3, 4]) expect(interrupt()).toMatchObject({ state: "running", attempt });
+  expect(interrupt().reason).toEqual({ code: "backoff", message: expect.stringMatching(/^restarts in .*preempted/) });
+  for (let count = 0; count < 200; count++) interrupt();
+  expect(lab.job(low).attempt).toBeLessThan(12);
+
+  // After a minute of work it no longer has to wait.
+  lab.pass(120);
+  expect(interrupt().state).toBe("running");
+});
+
 test("a queue takes its share and no more", () => {
   const lab = labWith(8);
   lab.submitMany(8, { gpus: 1, queue: "greedy", ...YIELDING });
