@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { ApiError } from "../../src/protocol/errors.ts";
 import { PREPARATION_OVERRAN } from "../../src/protocol/frames.ts";
-import { hasEnded, isLive } from "../../src/protocol/job-states.ts";
+import { hasEnded } from "../../src/protocol/job-states.ts";
 import { emptyCounts } from "../../src/protocol/queue.ts";
 import { STEPS_FEATURE } from "../../src/protocol/step.ts";
 import { VISITS_FEATURE } from "../../src/protocol/visit.ts";
@@ -148,12 +148,12 @@ class Storm {
     lab.scheduler.writesUntilFault = null;
     lab.pass(1);
     for (const machine of lab.machines.values()) this.#revive(machine);
-    const unfinished = () => [...lab.specs.keys()].map(lab.job).filter(({ state }) => !hasEnded(state));
+    const unfinished = () => [...lab.idsIn("queued"), ...lab.idsIn("live")];
     for (let seconds = 0; seconds === 0 || unfinished().length > 0; seconds += 60) {
-      assert.ok(
-        seconds < CALM_SECONDS_MAX,
-        `these never ended: ${JSON.stringify(unfinished().map(({ id, state, reason }) => [id, state, reason]))}`,
-      );
+      if (seconds >= CALM_SECONDS_MAX) {
+        const stuck = unfinished().map(lab.job);
+        assert.fail(`these never ended: ${JSON.stringify(stuck.map(({ id, state, reason }) => [id, state, reason]))}`);
+      }
       for (const name of lab.machines.keys()) {
         const { state, plannedDrain, owners } = lab.worker(name);
         if (state !== "online" || plannedDrain) lab.call("resumeWorker", { params: { name } });
@@ -230,7 +230,7 @@ class Storm {
     if (attempt <= this.#changedAt.get(jobId)) return;
     const { success = [], end = [], failure = [], start = [], outputs = [], any } = this.#parents.get(jobId) ?? {};
     const read = (id) =>
-      JSON.parse(this.lab.scheduler.database.prepare("SELECT progress FROM jobs WHERE id = ?").get(id).progress);
+      JSON.parse(this.lab.scheduler.prepare("SELECT progress FROM jobs WHERE id = ?").get(id).progress);
     const early = (id, what) => `job ${jobId} started before job ${id} had ${what}`;
     assert.ok(this.lab.time.nowMs >= (this.#startAtMs.get(jobId) ?? 0), `job ${jobId} started before its time`);
     assert.ok(!any || any.some((id) => read(id).state === "succeeded"), early(any, "succeeded"));
@@ -356,8 +356,8 @@ class Storm {
   }
 
   #requeue() {
-    const { time, scheduler, specs, job } = this.lab;
-    const id = time.pick([...specs.keys()].filter((each) => isLive(job(each).state)));
+    const { time, scheduler, job } = this.lab;
+    const id = time.pick(this.lab.idsIn("live"));
     if (id === undefined) return;
     const { attempt } = job(id);
     scheduler.call("requeueJob", { params: { id }, body: { attempt } });
@@ -365,8 +365,8 @@ class Storm {
   }
 
   #change() {
-    const { time, scheduler, specs, job } = this.lab;
-    const id = time.pick([...specs.keys()].filter((each) => job(each).state === "queued"));
+    const { time, scheduler, specs } = this.lab;
+    const id = time.pick(this.lab.idsIn("queued"));
     if (id === undefined) return;
     const earlier = [...specs.keys()].filter((each) => each < id);
     const [dependencies, parents] = earlier.length > 0 && time.chance(0.7) ? this.#pickWait(earlier) : [{}, {}];

@@ -73,6 +73,14 @@ export class VirtualLab {
     this.deliverFrames();
   }
 
+  /** It reads the rows, which is much faster than a call for each job. */
+  idsIn(phase: "queued" | "live") {
+    return this.scheduler
+      .prepare("SELECT id FROM jobs WHERE phase = ? ORDER BY id")
+      .all(phase)
+      .map(({ id }) => id);
+  }
+
   deliverFrames = () => this.time.advance(50);
   pass = (seconds) => this.time.advance(seconds * 1000);
   job = (id) => this.scheduler.call("getJob", { params: { id } });

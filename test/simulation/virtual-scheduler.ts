@@ -99,7 +99,7 @@ export class VirtualScheduler {
     });
   }
 
-  #prepare(query) {
+  prepare(query) {
     if (!this.#statements.has(query)) this.#statements.set(query, this.database.prepare(query));
     return this.#statements.get(query);
   }
@@ -111,12 +111,12 @@ export class VirtualScheduler {
         this.writesUntilFault = null;
         throw new InjectedFault();
       }
-      this.rowsWritten += this.#prepare(query).run(...values).changes;
+      this.rowsWritten += this.prepare(query).run(...values).changes;
     };
     return {
       sql: {
         all: (query, ...values) =>
-          this.#prepare(query)
+          this.prepare(query)
             .all(...values)
             .map((row) => ({ ...row })),
         run,
@@ -125,13 +125,13 @@ export class VirtualScheduler {
       randomId: this.#time.randomId,
       transaction: (work) => {
         this.steps++;
-        this.#prepare("BEGIN").run();
+        this.prepare("BEGIN").run();
         try {
           const result = work();
-          this.#prepare("COMMIT").run();
+          this.prepare("COMMIT").run();
           return result;
         } catch (error) {
-          this.#prepare("ROLLBACK").run();
+          this.prepare("ROLLBACK").run();
           throw error;
         }
       },
