@@ -137,8 +137,11 @@ class Storm {
       if (["reboot", "declareLost"].includes(name) && time.chance(0.6)) continue;
       time.note(`${name} (${machine.name})`);
       unlessRefused(actions[name]);
+      // Now, since the next action may change the rules by which this one's results are judged.
+      this.#checkBooks();
       time.advance(time.between(0, time.pick([20, 1000, 15_000])));
       if (time.chance(0.4)) unlessRefused(() => this.lab.visitor.visit());
+      this.#checkBooks();
     }
   }
 
