@@ -186,8 +186,10 @@ class Storm {
     assert.deepEqual([stats.jobs, stats.gpus.allocated], [counts, 0]);
     for (const machine of lab.machines.values()) {
       assert.equal(machine.running.size, 0);
-      // By chance one machine may fail all of a set's jobs.
-      assert.match(lab.worker(machine.name).reason ?? "", /^$|^held back from job set/);
+      // By chance one machine may fail all of a set's jobs, or fail to start three jobs.
+      const { state, reason } = lab.worker(machine.name);
+      if (state === "quarantined") assert.ok(machine.failedStarts >= 3, `${machine.name} is wrongly quarantined`);
+      else assert.match(reason ?? "", /^$|^held back from job set/);
     }
     for (const { queue, name: set } of lab.scheduler.call("listJobSets", { query: { limit: 10 } }).jobSets) {
       const { events } = lab.scheduler.call("listEvents", { params: { queue, set }, query: { after: 0 } });

@@ -11,6 +11,7 @@ export class VirtualMachine {
   /** What really runs, whatever anybody believes. */
   running = new Set();
   isCut = false;
+  failedStarts = 0;
   declining = null;
   /** A 0.1.0 agent names none. */
   features = undefined;
@@ -228,7 +229,10 @@ export class VirtualMachine {
     const { runMs, exitCode, busyMs } = behaviour;
     attempt.preparation = undefined;
     if (busyMs !== undefined) attempt.idleFromMs = this.#time.nowMs + busyMs;
-    if (exitCode === "start_failed") return this.#end(attempt, null, { code: exitCode, message: "no such program" });
+    if (exitCode === "start_failed") {
+      this.failedStarts++;
+      return this.#end(attempt, null, { code: exitCode, message: "no such program" });
+    }
     if (this.#leaseLeftMs(attempt) <= 0) return this.#end(attempt, 143, { code: "worker_lost", message: "lease" });
     this.running.add(attempt);
     this.#lab.onSpawn(attempt);
