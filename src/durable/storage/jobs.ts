@@ -3,7 +3,7 @@ import { hasEnded, isLive, type JobState } from "../../protocol/job-states.ts";
 import { abridge, WHOLE_SPEC_BYTES_MAX } from "../../scheduling/lifecycle/abridge.ts";
 import type { Mark } from "../../scheduling/limits/retention.ts";
 import { type Entry, entryOf } from "../../scheduling/model/backlog.ts";
-import type { Attempt, Job } from "../../scheduling/model/job.ts";
+import type { Job } from "../../scheduling/model/job.ts";
 import type { Sql, SqlValue } from "../host.ts";
 import type { Ledger } from "./ledger.ts";
 
@@ -23,8 +23,6 @@ type Progress = Omit<Job, "id" | "owner" | "queue" | "jobSetId" | "spec" | "whol
 
 /** A row can be a megabyte, and several times that once parsed. The object has 128 MB. */
 const BYTES_PER_LOAD_MAX = 2_000_000;
-/** Enough for a full page of attempts on one worker. A wide gang's can take a megabyte each. */
-const ATTEMPT_BYTES_PER_LOAD_MAX = 20_000_000;
 const SMALL_ROW_BYTES_MAX = 16_000;
 /** Unlike `length`, `octet_length` does not read the text. */
 const BYTES = "octet_length(spec) + octet_length(progress)";
@@ -274,55 +272,6 @@ export class JobStore {
     const { abridged, ...progress } = JSON.parse(row.progress) as Progress;
     // A job that has ended, or that 0.1.0 stored, has no abridged copy.
     return abridged ? { ...progress, id, owner, queue, jobSetId, ...abridged } : abridge(this.get(id) as Job);
-  }
-}
-
-/** Attempts that a later one has replaced. The latest is in its job's row, so a job that runs once writes none here. */
-export class AttemptStore {
-  readonly #sql: Sql;
-
-  constructor(sql: Sql) {
-    this.#sql = sql;
-  }
-
-  put(jobId: number, attempt: Attempt): void {
-    this.#sql.run(
-      "INSERT OR REPLACE INTO earlier_attempts VALUES (?, ?, ?)",
-      jobId,
-      attempt.number,
-      JSON.stringify(attempt),
-    );
-  }
-
-  /** One of a job's attempts, the latest included. */
-  find(job: Job, number: number): Attempt | undefined {
-    return job.attempt?.number === number ? job.attempt : this.#between(job.id, number, number)[0];
-  }
-
-  deleteOf(jobId: number): void {
-    this.#sql.run("DELETE FROM earlier_attempts WHERE job_id = ?", jobId);
-  }
-
-  /** The last `limit` of those before this number, oldest first. Fewer if they are large. */
-  before(jobId: number, number: number, limit: number): Attempt[] {
-    const sizes = this.#sql.all<{ number: number; bytes: number }>(
-      "SELECT number, octet_length(record) AS bytes FROM earlier_attempts WHERE job_id = ? AND number BETWEEN ? AND ? ORDER BY number DESC",
-      ...[jobId, number - limit, number - 1],
-    );
-    let first = number;
-    let bytes = 0;
-    for (const size of sizes) {
-      bytes += size.bytes;
-      if (bytes <= ATTEMPT_BYTES_PER_LOAD_MAX) first = size.number;
-    }
-    return this.#between(jobId, first, number - 1);
-  }
-
-  #between(jobId: number, first: number, last: number): Attempt[] {
-    const query = "SELECT record FROM earlier_attempts WHERE job_id = ? AND number BETWEEN ? AND ? ORDER BY number";
-    return this.#sql
-      .all<{ record: string }>(query, jobId, first, last)
-      .map(({ record }) => JSON.parse(record) as Attempt);
   }
 }
 

@@ -1,6 +1,7 @@
 import type { TokenView, UserView } from "../../protocol/access.ts";
 import { FIRST_MARK, type Mark } from "../../scheduling/limits/retention.ts";
 import type { Host, Sql } from "../host.ts";
+import { AttemptStore } from "./attempts.ts";
 import { AuditLog } from "./audit.ts";
 import { clusterIdOf } from "./cluster-id.ts";
 import { DatasetStore } from "./data/datasets.ts";
@@ -9,7 +10,7 @@ import { DependencyStore } from "./dependencies.ts";
 import { Footprints } from "./footprints.ts";
 import { JobIds } from "./job-ids.ts";
 import { JobSetStore } from "./job-sets.ts";
-import { AttemptStore, JobStore } from "./jobs.ts";
+import { JobStore } from "./jobs.ts";
 import { Ledger } from "./ledger.ts";
 import { OpenBackup } from "./open-backup.ts";
 import { QueueStore } from "./queues.ts";
