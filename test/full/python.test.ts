@@ -78,7 +78,7 @@ test("Python and the command line snapshot the same files", async (context) => {
     });
     const list = `import json, sys, tarfile
 tar = tarfile.open(fileobj=sys.stdin.buffer, mode="r|gz")
-describe = lambda each: [each.mode, round(each.mtime, 4), each.isfile() and tar.extractfile(each).read().hex()]
+describe = lambda each: [each.mode, each.mtime, each.isfile() and tar.extractfile(each).read().hex()]
 print(json.dumps({each.name: each.linkname or describe(each) for each in tar}))`;
     return JSON.parse(await outputOf(lab.start(oldestPython(), ["-c", list], { input: await answer.bytes() })));
   }
@@ -94,7 +94,9 @@ print(json.dumps({each.name: each.linkname or describe(each) for each in tar}))`
   others.push("data/tracked", "nested/own.log", "empty", "sub/to-copy", "to-ignored");
   expect(ofPython).toMatchObject({ "sub/to-copy": "../run.sh", "to-ignored": links["to-ignored"] });
   expect(Object.keys(ofPython).sort()).toEqual([...kept, ...forced, ...others].sort());
-  expect(ofCommand).toEqual(ofPython);
+  // Python and Node round a file's time differently, so its microseconds may differ by one.
+  const nearly = (member) => (Array.isArray(member) ? member.with(1, expect.closeTo(member[1], 5)) : member);
+  expect(ofCommand).toEqual(Object.fromEntries(Object.entries(ofPython).map(([name, each]) => [name, nearly(each)])));
 });
 
 test("the served wheel installs into a clean environment and works", async (context) => {
