@@ -1,6 +1,7 @@
 // `npm run storms -- [--seeds COUNT] [--from SEED]`, or `--replay SEED` to print one seed's whole story.
-// With `--steady`, the stories are of a steady load instead of faults.
+// With `--steady` or `--contention`, the stories are of a steady load or of preemptions instead of faults.
 import { parseArgs } from "node:util";
+import { runContention } from "./contention.ts";
 import { runSteadyLoad } from "./steady-load.ts";
 import { runStorm } from "./storm.ts";
 
@@ -8,10 +9,13 @@ const options = {
   seeds: { type: "string", default: "100000" },
   from: { type: "string", default: "1" },
   steady: { type: "boolean" },
+  contention: { type: "boolean" },
   replay: { type: "string" },
 };
 const { values } = parseArgs({ options });
-const [run, flag] = values.steady ? [runSteadyLoad, " --steady"] : [runStorm, ""];
+const KINDS = { steady: runSteadyLoad, contention: runContention };
+const kind = Object.keys(KINDS).find((each) => values[each]);
+const [run, flag] = kind ? [KINDS[kind], ` --${kind}`] : [runStorm, ""];
 
 if (values.replay !== undefined) {
   run(Number(values.replay), console.log);

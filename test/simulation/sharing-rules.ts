@@ -1,12 +1,17 @@
 // The invariants of owners, drains, boosts and idle limits. They read the stored rows, since a call would be a step of its own.
 import assert from "node:assert/strict";
 
+/** A fault, or a job that goes first, can take the room that a preemption has freed. More repeats than this are a loop. */
+const REPEATED_PREEMPTIONS_MAX = 8;
+
 export class SharingRules {
   /** How often each rule had something to check. */
   reached = { guests: 0, beforeDrain: 0, gaveWay: 0, idleStops: 0 };
   #lab;
   #begun = new Set();
   #judged = new Set();
+  /** How often each job has been preempted for each start of another. */
+  #preemptions = new Map();
 
   constructor(lab) {
     this.#lab = lab;
@@ -60,8 +65,15 @@ export class SharingRules {
 
   #checkPreemption(job) {
     assert.ok(this.#lab.specs.get(job.id).preemptible, `job ${job.id} was preempted, and is not preemptible`);
-    const row = this.#lab.scheduler.database.prepare("SELECT owner FROM jobs WHERE id = ?");
-    const { owner } = row.get(job.attempt.verdict.preemptedBy);
+    const { preemptedBy } = job.attempt.verdict;
+    const row = this.#lab.scheduler.database.prepare("SELECT owner, progress FROM jobs WHERE id = ?");
+    const { owner, progress } = row.get(preemptedBy);
+    const key = `${job.id} ${preemptedBy} ${JSON.parse(progress).attempt?.number}`;
+    this.#preemptions.set(key, (this.#preemptions.get(key) ?? 0) + 1);
+    assert.ok(
+      this.#preemptions.get(key) <= REPEATED_PREEMPTIONS_MAX,
+      `job ${job.id} is preempted again and again for job ${preemptedBy}, which does not start`,
+    );
     const workers = this.#workersOf(job);
     const isTakenFrom =
       (loser, taker) =>

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { runContention } from "./contention.ts";
 import { firstFailure } from "./seeds.ts";
 import { runSteadyLoad } from "./steady-load.ts";
 import { runStorm } from "./storm.ts";
@@ -17,4 +18,8 @@ test("a seed replays exactly", () => {
 
 test("under 20 steady loads, every job that can run does", () => {
   expect(firstFailure(runSteadyLoad, 20)).toBeNull();
+});
+
+test("in 50 contended labs, no job is preempted in a loop", () => {
+  expect(firstFailure(runContention, 50)).toBeNull();
 });

@@ -91,8 +91,8 @@ function afterRequeue(job: Job, attempt: Attempt, nowMs: number): Job {
 }
 
 /**
- * Quotas and reservations can combine so that a job is started and preempted as fast as frames travel, at a cost in
- * rows each time. So its starts are spaced out. The backoff counts from the start, so a job that got to work never waits.
+ * A stream of short, urgent jobs can preempt a job as fast as it starts, at a cost in rows each time. So its starts
+ * are spaced out. The backoff counts from the start, so a job that got to work never waits.
  */
 function afterPreemption(job: Job, attempt: Attempt, nowMs: number): Job {
   const earlier = nowMs - attempt.startedAtMs > HEALTHY_RUN_MS ? 0 : (job.preemptionsInARow ?? 0);

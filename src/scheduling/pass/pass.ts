@@ -10,7 +10,7 @@ import { Evictions } from "../sharing/preemption.ts";
 import { findLimit } from "../sharing/quota.ts";
 import { QuotaReservations } from "../sharing/quota-reservations.ts";
 import { type Displacement, Rehearsal } from "../sharing/rehearsal.ts";
-import { ReservationPlanner, reservationOf } from "../sharing/reservation-planner.ts";
+import { findComingRoom, type Outlook, ReservationPlanner } from "../sharing/reservation-planner.ts";
 import { Reservations } from "../sharing/reservations.ts";
 import { Contest } from "../sharing/rights.ts";
 import { FairTurns, type Turn } from "../sharing/turns.ts";
@@ -117,11 +117,17 @@ class Pass {
     this.#openings.close(group);
     // There is room, but a limit or a reservation forbids it. That can change without any worker's room changing.
     if (fitting.length > 0) this.#state.backlog.dirty.add(group);
-    if (!isCancelled) this.#quotas.enqueue(turn);
     // A job may borrow reserved quota only by starting now. With workers reserved, it would go first in later passes.
-    if (isLimited || reserved.length > 0) return false;
-    if (this.#sendGuestsAway(turn) || !this.#evictFor(turn)) this.#reservations.enqueue(turn);
+    if (isLimited || reserved.length > 0) this.#reservations.forgetEviction(turn);
+    else this.#seekRoom(turn);
+    if (!isCancelled) this.#quotas.enqueue(turn);
     return false;
+  }
+
+  #seekRoom(turn: Turn): void {
+    const freed = this.#sendGuestsAway(turn) ?? this.#evictFor(turn);
+    if (freed.length > 0) this.#reservations.addFreed(turn, freed);
+    else this.#reservations.enqueue(turn);
   }
 
   /** Whether the job could land on a worker that is held back from its set, and could run on one that is not. */
@@ -179,13 +185,16 @@ class Pass {
     return true;
   }
 
-  /** Tells whether the job will have room on a worker of its owner's. Guests cannot take that room meanwhile. */
-  #sendGuestsAway({ group }: Turn): boolean {
-    if (!this.#state.fleet.isOwner(group.shape.owner)) return false;
+  /** Returns the room that it has just begun to free, or null if the job will have none on a worker of its owner's. */
+  #sendGuestsAway({ group, head }: Turn): Outlook[] | null {
+    if (!this.#state.fleet.isOwner(group.shape.owner)) return null;
     const workers = this.#contest.openTo(group, ownWorkersOf(this.#state, group));
     const displacements = this.#atHome.makeRoom(group, workers);
-    for (const displacement of displacements ?? []) this.#preempt(displacement);
-    return displacements !== null;
+    if (!displacements) return null;
+    for (const displacement of displacements) this.#preempt(displacement);
+    if (!displacements.some(({ forJobId }) => forJobId === head.id)) return [];
+    const unreserved = workers.filter((worker) => !this.#reservations.byWorker.has(worker));
+    return findComingRoom(group.shape, unreserved) ?? [];
   }
 
   #preempt(displacement: Displacement): void {
@@ -195,15 +204,12 @@ class Pass {
     this.#plan.preemptions.push(displacement);
   }
 
-  #evictFor(turn: Turn): boolean {
+  /** Returns the room that it has just begun to free. */
+  #evictFor(turn: Turn): Outlook[] {
     const eviction = this.#evictions.plan(turn, this.#reservations);
-    if (!eviction || eviction.victims.length === 0) return false;
+    if (!eviction || eviction.victims.length === 0) return [];
     for (const victimId of eviction.victims) this.#preempt({ victimId, forJobId: turn.head.id });
-    // Otherwise the room could go to whoever is first in line when the victims have stopped.
-    const reservation = reservationOf(this.#state, turn, eviction.team, this.#nowMs);
-    this.#reservations.add(turn, reservation);
-    this.#reservations.remember(reservation).hasEvicted = true;
-    return true;
+    return eviction.team;
   }
 
   #allocation(

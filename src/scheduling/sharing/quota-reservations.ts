@@ -5,7 +5,7 @@ import type { Group } from "../model/backlog.ts";
 import { amountsOf } from "../model/fleet.ts";
 import type { Allocation } from "../model/worker.ts";
 import type { SchedulingState } from "../state.ts";
-import { isExceeded, milliGpusRangeOf, type Quota, quotasOf } from "./quota.ts";
+import { isExceeded, milliGpusRangeOf, type Quota, quotasOf, setQuotaOf } from "./quota.ts";
 import { endsByMs, isEndless, type ReservationPlanner } from "./reservation-planner.ts";
 import type { Turn } from "./turns.ts";
 
@@ -23,6 +23,8 @@ export class QuotaReservations {
   readonly #nowMs: number;
   readonly #waiting = new Map<Quota["of"], { turn: Turn; quota: Quota }[]>();
   readonly #made = new Map<Quota["of"], QuotaReservation>();
+  /** By set id, the cap of a job that has preempted and waits for its room. */
+  readonly #capsOfEvictors = new Map<number, number>();
   #allocationsByQueue: Map<string, Allocation[]> | undefined;
 
   constructor(state: SchedulingState, planner: ReservationPlanner, nowMs: number) {
@@ -33,6 +35,9 @@ export class QuotaReservations {
 
   /** Notes a job that had its turn and could not start. */
   enqueue(turn: Turn): void {
+    const { parallelLimit } = turn.group;
+    if (parallelLimit && this.#state.reservationRecords.get(turn.head.id)?.hasEvicted)
+      this.#capsOfEvictors.set(parallelLimit.jobSetId, parallelLimit.max);
     for (const quota of quotasOf(this.#state, turn.group)) {
       const waiting = this.#waiting.get(quota.of) ?? [];
       this.#waiting.set(quota.of, waiting);
@@ -44,7 +49,8 @@ export class QuotaReservations {
 
   /** The reservations that the group's first job would take from. `milliGpus` is what that job would hold, if known. */
   inTheWayOf(group: Group, milliGpus?: number): QuotaReservation[] {
-    return quotasOf(this.#state, group, milliGpus).flatMap((quota) => this.#findInTheWay(quota) ?? []);
+    const quotas = [...quotasOf(this.#state, group, milliGpus), ...this.#evictorsQuotasOn(group)];
+    return quotas.flatMap((quota) => this.#findInTheWay(quota) ?? []);
   }
 
   /** Whether the group's jobs would end before any of the reserved jobs could start. */
@@ -60,6 +66,15 @@ export class QuotaReservations {
       if (reservation) this.#made.set(of, reservation);
     }
     return this.#made.get(of);
+  }
+
+  /** A job with no cap of its own counts against its set's all the same, so it could take a preempting job's place. */
+  #evictorsQuotasOn(group: Group): Quota[] {
+    const head = this.#capsOfEvictors.size > 0 && !group.parallelLimit && this.#state.backlog.headOf(group);
+    if (!head) return [];
+    const { jobSetId } = this.#state.getJob(head.id);
+    const max = this.#capsOfEvictors.get(jobSetId);
+    return max === undefined ? [] : [setQuotaOf(this.#state, { jobSetId, max })];
   }
 
   #findInTheWay({ of, held, wanted }: Quota): QuotaReservation | undefined {

@@ -18,11 +18,7 @@ export interface Quota {
 /** `milliGpus` is what the job would hold. A share's is known only once its card is. */
 export function quotasOf(state: SchedulingState, group: Group, milliGpus?: number): Quota[] {
   const { parallelLimit, queue, shape } = group;
-  const quotas: Quota[] = [];
-  if (parallelLimit) {
-    const { jobSetId, max } = parallelLimit;
-    quotas.push({ code: "max_parallel", of: jobSetId, max, held: state.fleet.jobsPlacedOfSet(jobSetId), wanted: 1 });
-  }
+  const quotas = parallelLimit ? [setQuotaOf(state, parallelLimit)] : [];
   const { maxGpus } = state.policyOf(queue).settings;
   if (maxGpus !== null && !shape.isPreemptible && (shape.gpus > 0 || shape.isExclusive)) {
     const held = state.fleet.totalsOf(queue).firmMilliGpus;
@@ -30,6 +26,10 @@ export function quotasOf(state: SchedulingState, group: Group, milliGpus?: numbe
     if (wanted > 0) quotas.push({ code: "max_gpus", of: queue, max: Math.round(maxGpus * 1000), held, wanted });
   }
   return quotas;
+}
+
+export function setQuotaOf({ fleet }: SchedulingState, { jobSetId, max }: NonNullable<Group["parallelLimit"]>): Quota {
+  return { code: "max_parallel", of: jobSetId, max, held: fleet.jobsPlacedOfSet(jobSetId), wanted: 1 };
 }
 
 export function isExceeded({ held, wanted, max }: Quota): boolean {

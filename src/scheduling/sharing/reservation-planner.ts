@@ -88,6 +88,9 @@ export class ReservationPlanner {
     const workers = this.#cleared
       .fitting(shape, this.#contest.openTo(turn.group, free))
       .sort((a, b) => Number(isKept(b)) - Number(isKept(a)) || a.occupants.size - b.occupants.size);
+    // Planned afresh, it might count on other guests leaving, let its victims back in, and preempt them again.
+    const freed = stored?.hasEvicted && findComingRoom(shape, workers.filter(isKept));
+    if (freed) return reservationOf(this.#state, turn, freed, this.#nowMs);
     const outlooks: ReturnType<typeof weigh> = [];
     while (workers.length > 0) {
       outlooks.push(...workers.splice(0, WORKERS_WEIGHED_AT_ONCE * shape.nodes).flatMap(weigh));
@@ -97,6 +100,15 @@ export class ReservationPlanner {
     }
     return null;
   }
+}
+
+/** The workers on which the shape will fit once the jobs that are stopping have gone, or null if there are too few. */
+export function findComingRoom(shape: Shape, workers: Worker[]): Outlook[] | null {
+  const outlooks = workers.flatMap((worker) => {
+    const ending = [...worker.occupants.values()].filter(({ allocation }) => allocation.status === "stopping");
+    return occupantsToClear(shape, worker, [], ending) ? { worker, ending } : [];
+  });
+  return pickWithinSite(outlooks, shape.nodes);
 }
 
 /** Whether the occupant is a guest, of the job's reservation or of its owner's worker. */

@@ -1,11 +1,16 @@
 import { addToCount } from "../model/fleet.ts";
 import type { Shape } from "../model/shape.ts";
 import type { Occupant, Worker } from "../model/worker.ts";
-import { occupantsToClear } from "../placement/clearing.ts";
 import { eligibleWorkers } from "../placement/eligibility.ts";
-import { isEligible } from "../placement/fit.ts";
 import type { ReservationRecord, SchedulingState } from "../state.ts";
-import { findAdmission, type Reservation, type ReservationPlanner } from "./reservation-planner.ts";
+import {
+  findAdmission,
+  findComingRoom,
+  type Outlook,
+  type Reservation,
+  type ReservationPlanner,
+  reservationOf,
+} from "./reservation-planner.ts";
 import type { Turn } from "./turns.ts";
 
 /** For each queue, so that one queue can neither reserve every worker nor use up another queue's reservations. */
@@ -54,7 +59,7 @@ export class Reservations {
       if (this.#state.reservationRecords.has(turn.head.id)) return;
       const reservation = this.#planner.plan(turn);
       if (reservation) {
-        this.remember(reservation);
+        this.#remember(reservation);
         return;
       }
       ahead.delete(turn);
@@ -68,23 +73,33 @@ export class Reservations {
       if (!this.#mayReserve(turn)) continue;
       const free = eligibleWorkers(this.#state.fleet, turn.group).filter((worker) => !this.#byWorker.has(worker));
       const reservation = this.#planner.plan(turn, this.allowedFor(turn, free));
-      if (reservation) this.add(turn, reservation);
+      if (reservation) this.#add(turn, reservation);
     }
     return this.#byWorker;
   }
 
-  add(turn: Turn, reservation: Reservation): void {
-    for (const worker of reservation.staying.keys()) this.#byWorker.set(worker, reservation);
-    this.#covered.push(new Set(eligibleWorkers(this.#state.fleet, turn.group)));
-    addToCount(this.#countByQueue, turn.group.queue, 1);
+  /** Reserves the room that a job's victims are leaving. Otherwise it could go to whoever is first in line by then. */
+  addFreed(turn: Turn, team: Outlook[]): void {
+    const reservation = reservationOf(this.#state, turn, team, this.#nowMs);
+    this.#add(turn, reservation);
+    this.#remember(reservation).hasEvicted = true;
+  }
+
+  /**
+   * A job that must wait for its quota holds no room. If it still went first, it would take its room back as soon as
+   * another job had preempted the quota's holder there, and the holder would start and be preempted in a loop.
+   */
+  forgetEviction({ head }: Turn): void {
+    delete this.#state.reservationRecords.get(head.id)?.hasEvicted;
   }
 
   /** A job that has preempted goes first only to take the room that it freed, and not that of other reservations. */
   allowedFor({ group, head }: Turn, workers: Worker[]): Worker[] {
     const { fleet, reservationRecords } = this.#state;
     const own = reservationRecords.get(head.id);
-    if (!own?.hasEvicted || !own.workerIds.every((id) => hasRoomSoon(group.shape, fleet.workers.get(id))))
-      return workers;
+    if (!own?.hasEvicted) return workers;
+    const kept = eligibleWorkers(fleet, group).filter(({ record }) => own.workerIds.includes(record.id));
+    if (!findComingRoom(group.shape, kept)) return workers;
     const reservedIds = new Set([...reservationRecords.values()].flatMap(({ workerIds }) => workerIds));
     return workers.filter(({ record: { id } }) => own.workerIds.includes(id) || !reservedIds.has(id));
   }
@@ -101,7 +116,7 @@ export class Reservations {
     const admission = findAdmission(reservation, worker, occupant, this.#nowMs);
     if (admission === "beside") reservation.staying.get(worker)?.push(occupant);
     if (admission === "guest") {
-      const record = this.remember(reservation);
+      const record = this.#remember(reservation);
       const present = record.guests.filter((id) => this.#state.fleet.allocations.has(id));
       record.guests = [...present, occupant.allocation.jobId];
     }
@@ -115,11 +130,17 @@ export class Reservations {
   keep(): void {
     for (const reservation of new Set(this.#byWorker.values())) {
       const gathers = reservation.endings > 1 || reservation.shape.nodes > 1;
-      if (gathers || this.#state.reservationRecords.has(reservation.jobId)) this.remember(reservation);
+      if (gathers || this.#state.reservationRecords.has(reservation.jobId)) this.#remember(reservation);
     }
   }
 
-  remember({ jobId, staying }: Reservation): ReservationRecord {
+  #add(turn: Turn, reservation: Reservation): void {
+    for (const worker of reservation.staying.keys()) this.#byWorker.set(worker, reservation);
+    this.#covered.push(new Set(eligibleWorkers(this.#state.fleet, turn.group)));
+    addToCount(this.#countByQueue, turn.group.queue, 1);
+  }
+
+  #remember({ jobId, staying }: Reservation): ReservationRecord {
     const workerIds = [...staying.keys()].map(({ record }) => record.id).sort();
     const record = this.#state.reservationRecords.get(jobId) ?? { jobId, workerIds, moves: 0, guests: [] };
     if (workerIds.some((id) => !record.workerIds.includes(id))) record.moves++;
@@ -135,12 +156,6 @@ export class Reservations {
     const eligible = eligibleWorkers(this.#state.fleet, group);
     return !this.#covered.some((covered) => eligible.every((worker) => covered.has(worker)));
   }
-}
-
-function hasRoomSoon(shape: Shape, worker: Worker | undefined): boolean {
-  if (!worker || !isEligible(shape, worker)) return false;
-  const stopping = [...worker.occupants.values()].filter(({ allocation }) => allocation.status === "stopping");
-  return occupantsToClear(shape, worker, [], stopping) !== null;
 }
 
 function isWider(a: Shape, b: Shape): boolean {

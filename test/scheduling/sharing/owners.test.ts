@@ -65,6 +65,18 @@ test("guests run on while the owner's job waits for the owner's own, and leave w
   expect(lab.states([wide, ...guests])).toEqual(["running", "queued", "queued"]);
 });
 
+test("the room that guests leave goes to the job that they left for, whatever else is reserved", () => {
+  const { lab, ana, ben } = labWithOwner();
+  const guest = lab.submit({ ...GUEST, graceSeconds: 600 }, ben);
+  lab.addWorker("shared", { gpus: 4 });
+  for (const _ of [1, 2]) lab.submit({ gpus: 2, workers: ["shared"] }, ana);
+  // It holds the one reservation that this kind of machine gets.
+  lab.submit({ gpus: 4, preemptible: true }, ben);
+  const [wide, narrow] = [lab.submit({ gpus: 4 }, ana), lab.submit({ gpus: 1 }, ana)];
+  lab.pass(601);
+  expect(lab.states([wide, narrow, guest])).toEqual(["running", "queued", "queued"]);
+});
+
 test("an owner's job prefers the owner's worker, and a guest prefers any other", () => {
   const lab = new VirtualLab();
   const [ana, ben] = [lab.caller("ana"), lab.caller("ben")];

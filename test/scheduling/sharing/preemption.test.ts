@@ -41,6 +41,45 @@ test.for([
   expect(lab.job(narrow).attempt).toBe(0);
 });
 
+/** The gang has reserved a card on each of two workers, and waits for a job on `a` that is slow to stop. */
+function labWithPreemptingGang(fields) {
+  const lab = new VirtualLab();
+  for (const name of ["a", "b"]) lab.addWorker(name, { gpus: 2 });
+  const slow = lab.submit({ gpus: 2, workers: ["a"], preemptible: true, graceSeconds: 3600 });
+  const gang = lab.submit({ gpus: 1, nodes: 2, priority: 1, jobSet: "s", ...fields });
+  return { lab, slow, gang };
+}
+
+test("a job with no cap of its own leaves its set's last place to a job that has preempted", () => {
+  const { lab, slow, gang } = labWithPreemptingGang({ maxParallel: 1 });
+  const uncapped = lab.submit({ gpus: 1, jobSet: "s" });
+  expect(lab.job(uncapped).reason.message).toContain(`the next place is reserved for job ${gang}`);
+  lab.finish(slow);
+  expect(lab.states([gang, uncapped])).toEqual(["running", "running"]);
+});
+
+test("a job that has preempted, and then finds its set full, stops going first", () => {
+  const { lab, slow, gang } = labWithPreemptingGang({ maxParallel: 2 });
+  const beside = lab.submit({ gpus: 1, jobSet: "s", preemptible: true, graceSeconds: 0 });
+  lab.call("changeJob", { params: { id: gang }, body: { maxParallel: 1 } });
+  const whole = lab.submit({ gpus: 2, workers: ["b"], priority: 1 });
+  lab.pass(1);
+  expect(lab.job(beside).attempt).toBe(1);
+  expect(lab.states([slow, gang, whole])).toEqual(["stopping", "queued", "running"]);
+});
+
+test("no job is let into the room that is being freed on the ground that another guest could leave", () => {
+  const lab = labWith(5);
+  const firm = [lab.submit({ gpus: 2 }), lab.submit({ cpus: 60 })];
+  const waiting = lab.submit({ gpus: 3, cpus: 60, priority: 1 });
+  const guests = [2, 1].map((gpus) => lab.submit({ gpus, preemptible: true, graceSeconds: 3600 }));
+  for (const id of firm) lab.finish(id);
+  const late = lab.submit({ gpus: 1, preemptible: true, graceSeconds: 0 });
+  lab.pass(1);
+  expect(lab.states([waiting, ...guests])).toEqual(["queued", "running", "stopping"]);
+  expect(lab.job(late).attempt).toBe(0);
+});
+
 test("one large victim is taken before two small ones", () => {
   const lab = labWith(4);
   const ids = [2, 1, 1].map((gpus) => lab.submit({ gpus, queue: "greedy", ...YIELDING }));
