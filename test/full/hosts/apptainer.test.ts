@@ -1,6 +1,8 @@
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
+import path from "node:path";
 import { expect, test } from "vitest";
+import { oldestPythonEnvironment } from "../../support/conda.ts";
 import { startLanHosts } from "../../support/hosts/lan-hosts.ts";
 import { outputOf, skipUnlessRoot } from "../../support/hosts/namespaces.ts";
 import { startLab } from "../../support/lab.ts";
@@ -102,6 +104,26 @@ test("under Apptainer a job reads its input, and cannot change it", async (conte
   const command = ["sh", "-c", "cat in/text; echo changed > in/text"];
   const job = await lab.submit({ image: makeImage(lab.path("image")), command, inputs: { in: "data:corpus" } });
   expect(await lab.log(job)).toMatch(/stored\n.*Read-only file system/);
+});
+
+test("an Executor's calls run in the image's Python, with a large argument and an exception", async (context) => {
+  const lab = await openLab(context);
+  await lab.addAgent("ada", { args: UNPRIVILEGED, env: { PATH: `${installApptainer(lab)}:/usr/bin:/bin` } });
+  const python = `${oldestPythonEnvironment()}/bin/python3`;
+  const image = makeImage(lab.path("image"));
+  // Conda's Python brings its own libraries, except for these parts of the C library.
+  const libc = path.dirname(execFileSync("ldd", ["/bin/sh"], { encoding: "utf8" }).match(/\/\S+\/libc\.so/)[0]);
+  for (const name of ["libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1", "libutil.so.1"])
+    fs.cpSync(fs.realpathSync(`${libc}/${name}`), `${image}${libc}/${name}`);
+  fs.cpSync(oldestPythonEnvironment(), `${image}/usr/local`, { recursive: true, verbatimSymlinks: true });
+  const script = `import os, sys, labq
+with labq.Executor(image=sys.argv[1]) as pool:
+    print(pool.submit(lambda data: (sys.executable, len(data)), os.urandom(100_000)).result())
+    print(repr(pool.submit(int, "x").exception()))`;
+  const { stdout, stderr } = await lab.start(python, ["-c", script, image], {
+    env: { PYTHONPATH: path.resolve("python") },
+  }).done;
+  expect(stdout, stderr).toMatch(/^\('\/usr\/local\/bin\/python3', 100000\)\nValueError/);
 });
 
 test("a job in a SIF keeps its image, which FUSE serves, until it has saved", async (context) => {
